@@ -1,0 +1,1 @@
+"""From flows and tables to the numbers that detectors see."""

@@ -1,0 +1,1 @@
+"""From scored conversations to a short list that a person can act on."""

@@ -1,0 +1,62 @@
+"""What an analyst is handed: one story, with what it takes to follow it up."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Incident(BaseModel):
+    """One host's unusual behaviour, or one group of alike table rows."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    id: str
+    """Stays the same as evidence arrives, and however the input is split."""
+    rank: int
+    """1 is the most suspicious."""
+    score: float
+    kind: str
+    """The main reason in a word or two, such as "beacon" or "port scan"."""
+    summary: str
+    """One sentence: who did what."""
+    reasons: list[str]
+    """Sentences that set what is unusual against what was normal, strongest first."""
+    host: str | None = None
+    """The address that acted. Table rows have none, and no times, peers or services either."""
+    start: datetime | None = None
+    end: datetime | None = None
+    peers: list[str] = []
+    """Up to 20 of the addresses that it contacted, the most suspicious first."""
+    peer_count: int = 0
+    services: list[str] = []
+    """Up to 20 of the services that it used, such as "tcp/443"."""
+    flows: int
+    """How many flows or table rows it holds."""
+    rows: list[int]
+    """Up to 100 of them, numbered from 0 as `score` numbers them."""
+    flow_ids: list[str | None] = []
+    """The sensor's own id of each of `rows`."""
+    files: list[str] = []
+    filter: str | None = None
+    """A packet filter, for tcpdump, that selects its traffic."""
+    timeline: list[tuple[datetime, int]] = []
+    """Flows per step from `start` to `end`, in at most 120 equal steps; empty steps are left out."""
+
+
+class Findings(BaseModel):
+    """The incidents of one input, with what a report says around them."""
+
+    incidents: list[Incident]
+    rows: int
+    """Flows or table rows examined."""
+    start: datetime | None = None
+    end: datetime | None = None
+    files: list[str] = []
+    baseline: str
+    """What the model learnt from, in words."""
+    threshold: float
+    """The score above which an incident is raised."""
+    silenced: int = 0
+    """Suspicious flows that the allow-list kept out of the incidents."""
+    activity: list[tuple[datetime, int]] = []
+    """All flows per step from `start` to `end`, in at most 240 equal steps."""

@@ -1,0 +1,52 @@
+"""The flow schema. Every reader yields these columns, and null always means "not recorded"."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+
+class Field(NamedTuple):
+    dtype: pl.DataType
+    meaning: str
+
+
+FIELDS: dict[str, Field] = {
+    "start": Field(pl.Datetime("us", "UTC"), "When the first packet was seen"),
+    "duration": Field(pl.Float64(), "Seconds from the first packet to the last"),
+    "src_ip": Field(pl.String(), "The client's IPv4 or IPv6 address, in canonical spelling"),
+    "src_port": Field(pl.UInt16(), "The client's port; for ICMP, the type"),
+    "dst_ip": Field(pl.String(), "The server's address"),
+    "dst_port": Field(pl.UInt16(), "The server's port; for ICMP, the code"),
+    "protocol": Field(pl.String(), "`tcp`, `udp`, `icmp` (for IPv6 too) or another, lower case"),
+    "service": Field(pl.String(), "The application protocol that the sensor recognised"),
+    "state": Field(pl.String(), "How the connection went, as one of Zeek's `conn_state` codes"),
+    "packets": Field(pl.Int64(), "Packets in both directions"),
+    "src_packets": Field(pl.Int64(), "Packets from the client"),
+    "dst_packets": Field(pl.Int64(), "Packets from the server"),
+    "bytes": Field(pl.Int64(), "Bytes in both directions, headers included"),
+    "src_bytes": Field(pl.Int64(), "Bytes from the client, headers included"),
+    "dst_bytes": Field(pl.Int64(), "Bytes from the server, headers included"),
+    "src_payload": Field(pl.Int64(), "Bytes from the client, without headers"),
+    "dst_payload": Field(pl.Int64(), "Bytes from the server, without headers"),
+    "id": Field(pl.String(), "The sensor's own id of the flow, such as Zeek's `uid`"),
+    "label": Field(pl.String(), "The input's label, if it has one. Never a feature"),
+    "sensor": Field(pl.String(), "The kind of sensor that measured the flow, such as `zeek`"),
+    "file": Field(pl.String(), "The file that the flow was read from"),
+}
+FLOW = pl.Schema({name: field.dtype for name, field in FIELDS.items()})
+
+REQUIRED = ("start", "src_ip", "dst_ip", "protocol")
+"""Never null: a record that lacks one of them is not a flow."""
+
+FAILED_STATES = ("S0", "REJ", "RSTOS0", "SH")
+"""The server never answered, or refused."""
+
+
+def conform(frame: pl.DataFrame) -> pl.DataFrame:
+    """Give `frame` exactly the schema's columns. Totals are summed where they are absent."""
+    absent = [pl.lit(None, dtype).alias(name) for name, dtype in FLOW.items() if name not in frame]
+    typed = frame.with_columns(absent).select(pl.col(n).cast(dtype) for n, dtype in FLOW.items())
+    return typed.with_columns(
+        pl.col(total).fill_null(pl.col(f"src_{total}") + pl.col(f"dst_{total}"))
+        for total in ("packets", "bytes")
+    )

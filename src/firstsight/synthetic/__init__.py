@@ -1,0 +1,1 @@
+"""Synthetic attack vectors, and the simulated network of the demo."""

@@ -1,0 +1,37 @@
+"""Numbers, times and untrusted text, as a person reads them."""
+
+from collections.abc import Iterable
+
+
+def count(number: float, noun: str, plural: str | None = None) -> str:
+    """`count(1200, "flow")` is "1,200 flows"."""
+    return f"{round(number):,} {noun if round(number) == 1 else plural or noun + 's'}"
+
+
+def span(seconds: float) -> str:
+    """`span(600)` is "10 minutes"."""
+    for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= 1.95 * length:
+            return count(seconds / length, unit)
+    return count(seconds, "second")
+
+
+def size(amount: float) -> str:
+    """`size(2_500_000)` is "2.5 MB"."""
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if amount >= scale:
+            return f"{amount / scale:,.{1 if amount < 10 * scale else 0}f} {unit}"
+    return count(amount, "byte")
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """`listing("abc", most=2)` is "a, b and 1 more"."""
+    names = [str(item) for item in items]
+    if len(names) > most:
+        names[most:] = [f"{len(names) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that text from a log cannot drive a terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
