@@ -1,0 +1,138 @@
+"""Argus's two-way flows (binetflow), as `ra -c` prints them."""
+
+import socket
+from collections.abc import Iterator
+
+import polars as pl
+
+from firstsight.read import cells, names, table
+from firstsight.read.format import Reader
+from firstsight.read.job import LINE, Job
+from firstsight.read.layout import find_layout
+from firstsight.read.stream import Stream
+
+_FIELDS = {
+    "start": "StartTime", "duration": "Dur", "protocol": "Proto", "src_ip": "SrcAddr",
+    "dst_ip": "DstAddr", "state": "State", "packets": "TotPkts", "src_packets": "SrcPkts",
+    "dst_packets": "DstPkts", "bytes": "TotBytes", "src_bytes": "SrcBytes", "dst_bytes": "DstBytes",
+    "src_payload": "SAppBytes", "dst_payload": "DAppBytes",
+    "sport": "Sport", "dport": "Dport", "direction": "Dir",
+}  # fmt: skip
+_OVER_UDP = ["rtp", "rtcp", "udt"]
+_TCP_WORDS = {
+    "INT": "S0", "REQ": "S0", "ACC": "S1", "CON": "S1", "EST": "S1", "FIN": "SF", "CLO": "SF",
+    "RST": "RSTO",
+}  # fmt: skip
+_UDP_WORDS = {"INT": "S0", "REQ": "S0", "RSP": "SHR", "ACC": "SF", "CON": "SF"}
+_UDP_ARROWS = {"->": "S0", "<-": "SHR", "<->": "SF"}
+
+
+def recognise(stream: Stream) -> Reader | None:
+    signs = ("StartTime", "SrcAddr", "DstAddr", "Proto")
+    found = names.match(signs, find_layout(stream).names)
+    return Reader("flows", _read) if len(found) == len(signs) else None
+
+
+def _read(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
+    for chunk in table.delimited_flows(stream, job, _FIELDS, "argus", _translate):
+        yield (
+            chunk if job.options.as_table else chunk.with_columns(map(_rest, ("packets", "bytes")))
+        )
+
+
+def _rest(total: str) -> pl.Expr:
+    """The server's share, where only the total and the client's are given."""
+    rest = pl.col(total) - pl.col(f"src_{total}")
+    return pl.col(f"dst_{total}").fill_null(pl.when(rest >= 0).then(rest))
+
+
+def _translate(found: pl.DataFrame, job: Job) -> pl.DataFrame:
+    """Put protocols, ports and states in Zeek's terms."""
+    optional = ("sport", "dport", "direction", "state", "packets")
+    found = found.with_columns(pl.lit(None, pl.String).alias(n) for n in optional if n not in found)
+    named = cells.by_value(found["protocol"], cells.protocols)
+    upkeep = named.eq_missing("man")
+    job.remark("Argus's own status records were passed over", found[LINE].filter(upkeep))
+    carried = pl.col("protocol").is_in(_OVER_UDP)
+    found = (
+        found.with_columns(protocol=named)
+        .filter(~upkeep)
+        .with_columns(
+            service=pl.when(carried).then("protocol"),
+            protocol=pl.when(carried).then(pl.lit("udp")).otherwise("protocol"),
+        )
+    )
+    return found.with_columns(*_ports(found), state=_states(found))
+
+
+def _ports(found: pl.DataFrame) -> list[pl.Expr]:
+    """For ICMP over IPv4, Sport is 0xCCTT (code, type) and Dport is an id."""
+    sport, dport = (cells.by_value(found[end], _port_numbers) for end in ("sport", "dport"))
+    icmp = pl.col("protocol") == "icmp"
+    packed = icmp & ~pl.col("src_ip").str.contains(":", literal=True)
+    has_ports = icmp | pl.col("protocol").is_in(["tcp", "udp", "sctp"])
+    both = pl.lit(sport).cast(pl.UInt16, strict=False)
+    return [
+        pl.when(packed).then(part.cast(pl.String)).when(has_ports).then(port).alias(name)
+        for name, port, part in (("src_port", sport, both % 256), ("dst_port", dport, both // 256))
+    ]
+
+
+def _port_numbers(ports: pl.Series) -> pl.Series:
+    """Ports may be hexadecimal, or a service's name. What is neither stays, to be reported."""
+    ports = cells.text(ports)
+    named = ports.filter(ports.str.contains("^[a-z][a-z0-9-]*$"))
+    ports = ports.replace({name: _service_port(name) for name in named})
+    return cells.whole(ports).cast(pl.String).fill_null(ports)
+
+
+def _service_port(name: str) -> str:
+    try:
+        return str(socket.getservbyname(name))
+    except OSError:
+        return name
+
+
+def _states(found: pl.DataFrame) -> pl.Series:
+    brief = (cells.whole(found["packets"]) <= 2).alias("brief")
+    cases = found.select("protocol", "state", "direction", brief)
+    distinct = cases.unique()
+    codes = pl.Series("code", [_state(*case) for case in distinct.iter_rows()], dtype=pl.String)
+    coded = distinct.with_columns(codes)
+    return cases.join(coded, cases.columns, "left", nulls_equal=True, maintain_order="left")["code"]
+
+
+def _state(protocol: str, state: str | None, arrow: str | None, brief: bool | None) -> str | None:
+    state, arrow = (state or "").strip().upper(), (arrow or "").strip()
+    if protocol == "udp":
+        return _UDP_ARROWS.get(arrow) or _UDP_WORDS.get(state)
+    if not state:
+        return None
+    if protocol != "tcp":
+        return "OTH"
+    if "_" in state:
+        return _from_flags(*state.split("_", 1))
+    if "?" in arrow:  # no handshake was seen
+        return "OTH"
+    return "REJ" if state == "RST" and brief else _TCP_WORDS.get(state, "OTH")
+
+
+def _from_flags(client: str, server: str) -> str:
+    """`FSPA_FSPA` lists the TCP flags that each side sent, in no order."""
+    if "S" not in client:
+        if "S" not in server:
+            return "OTH"
+        return "RSTRH" if "R" in server else "SHR" if "F" in server else "OTH"
+    if "S" not in server:
+        if "A" in client and "R" not in client:  # it was answered, out of the sensor's sight
+            return "OTH"
+        if "P" in client + server:
+            return "OTH"
+        if server:
+            return "REJ" if "R" in server else "OTH"
+        return "RSTOS0" if "R" in client else "SH" if "F" in client else "S0"
+    if "F" in client and "F" in server:
+        return "SF"
+    if "R" in client + server:
+        return "RSTR" if "R" in server else "RSTO"
+    return "S2" if "F" in client else "S3" if "F" in server else "S1"

@@ -1,0 +1,162 @@
+"""The one place where a format's cells become the flow schema's values."""
+
+import ipaddress
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+
+import polars as pl
+
+from firstsight.read import names, numbers
+from firstsight.read.job import LINE, Job, shown
+from firstsight.read.times import Clock
+from firstsight.schema import FLOW, REQUIRED, conform
+
+_PROTOCOLS = {
+    "1": "icmp", "2": "igmp", "6": "tcp", "17": "udp", "47": "gre", "50": "esp", "58": "icmp",
+    "132": "sctp", "ipv6-icmp": "icmp", "icmp6": "icmp", "icmpv6": "icmp",
+}  # fmt: skip
+_LINK_ADDRESS = r"(?i)^(?:(?:[0-9a-f]{1,2}[:-]){5}[0-9a-f]{1,2}|[0-9a-f]{1,8}[.:][0-9a-f.:]{12,})$"
+_EXPECTED = {
+    "start": "a time", "duration": "a number of seconds", "src_ip": "an IP address",
+    "dst_ip": "an IP address", "src_port": "a port", "dst_port": "a port",
+}  # fmt: skip
+_AS_WRITTEN = ("id", "label", "sensor", "file")
+
+
+def locate(fields: Mapping[str, str], header: Sequence[str], job: Job) -> dict[str, str]:
+    """Where each field is in `header`, given its usual name there. Adds the label."""
+    names.require(job.file, [fields[field] for field in REQUIRED], header)
+    label = job.options.label or "label"
+    if job.options.label:
+        names.require(job.file, [label], header)
+    found = names.match(fields.values(), header) | names.match([label], header)
+    return {f: found[name] for f, name in {**fields, "label": label}.items() if name in found}
+
+
+def quick_types(columns: Mapping[str, str], *, epoch: bool = False) -> dict[str, pl.DataType]:
+    """The types that a clean file's columns parse as, given `locate`'s result."""
+    types: dict[str, pl.DataType] = {}
+    for field, name in columns.items():
+        dtype = pl.Float64() if epoch and field == "start" else FLOW.get(field, pl.String())
+        types[name] = dtype if dtype.is_numeric() and name not in types else pl.String()
+    return types
+
+
+def pick(cells: pl.DataFrame, columns: Mapping[str, str]) -> pl.DataFrame:
+    """The located columns under their fields' names."""
+    return pl.DataFrame({field: cells[name] for field, name in {**columns, LINE: LINE}.items()})
+
+
+def by_value(cells: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Apply `change` to each distinct text once. Most logs need no change at all."""
+    before = cells.unique().drop_nulls()
+    after = change(before)
+    differs = before.ne_missing(after)
+    return cells.replace(before.filter(differs), after.filter(differs)) if differs.any() else cells
+
+
+def text(cells: pl.Series) -> pl.Series:
+    """Stripped, and null where nothing is recorded."""
+    cells = cells.cast(pl.String).str.strip_chars()
+    return cells.set(numbers.is_missing(cells, numbers.MISSING), None)
+
+
+class Flows:
+    """Types the records of one file, and counts those that it has to skip."""
+
+    def __init__(self, job: Job, sensor: str | None, separator: str = ",") -> None:
+        self._job, self._sensor = job, sensor
+        self._clock = Clock(job)
+        self._decimals = numbers.Decimals(job, separator)
+
+    def convert(self, cells: pl.DataFrame) -> pl.DataFrame:
+        """`cells` has `LINE`, and columns under the schema's names, as text or already typed."""
+        fields = [name for name in cells.columns if name in FLOW]
+        marks = self._decimals.marks(cells, {"start", "duration"}.intersection(fields))
+        flows = pl.DataFrame({name: self._values(cells, name, marks) for name in fields})
+        flows = flows.with_columns(_link_addresses(cells, flows, e) for e in ("src_ip", "dst_ip"))
+        bad = pl.Series(dtype=pl.UInt32)
+        for name in fields:
+            if name in REQUIRED:
+                rows = flows[name].is_null().arg_true()
+            elif name in _EXPECTED or FLOW[name].is_numeric():
+                rows = numbers.unread(cells[name], flows[name])
+            else:
+                continue
+            if len(rows := rows.filter(~rows.is_in(bad.implode()))):
+                value = cells[name][rows[0]]
+                cause = f"{name} is not {_EXPECTED.get(name, 'a count')}"
+                if value is None or name == "protocol":
+                    cause, value = f"{name} is missing", None
+                self._job.skip(cause, cells[LINE].gather(rows), shown(value) if value else "")
+                bad.append(rows)
+        if len(bad):
+            flows = flows.filter(~pl.int_range(pl.len(), dtype=pl.UInt32).is_in(bad.implode()))
+        origin = {"sensor": self._sensor, "file": self._job.file}
+        return conform(
+            flows.with_columns(**{n: pl.lit(v) for n, v in origin.items() if n not in flows})
+        )
+
+    def _values(self, cells: pl.DataFrame, name: str, marks: Mapping[str, str]) -> pl.Series:
+        column = cells[name]
+        if name == "start":
+            return self._clock.parse(column, cells[LINE], marks[name])
+        if name == "duration":
+            if column.dtype == pl.Duration:
+                column = column.dt.total_microseconds() / 1e6
+            seconds = numbers.parse(column, marks[name])
+            return seconds.set(seconds.is_infinite() | (seconds < 0), None)
+        if FLOW[name].is_integer():
+            return whole(column).cast(FLOW[name], strict=False)
+        column = column.cast(pl.String)
+        if name in _AS_WRITTEN:
+            return column.str.strip_chars().replace("", None)
+        return by_value(column, _SPELLINGS[name])
+
+
+def whole(cells: pl.Series) -> pl.Series:
+    """Counts, with null for anything else. In a count, 1,234 and 1.234 can only be thousands."""
+    values = cells.cast(pl.Int64, strict=False)
+    if cells.dtype.is_float() or (cells.dtype == pl.String and len(numbers.unread(cells, values))):
+        dot, comma = (numbers.parse(cells, mark) for mark in ".,")
+        dot, comma = (n.set(n != n.floor(), None) for n in (dot, comma))
+        values = pl.select(pl.max_horizontal(dot, comma)).to_series().cast(pl.Int64, strict=False)
+    return values.set(values < 0, None) if (values < 0).any() else values
+
+
+def _addresses(cells: pl.Series) -> pl.Series:
+    odd = (~cells.str.contains(numbers.IPV4)).arg_true()
+    spelt = pl.Series([_canonical(cell) for cell in cells.gather(odd)], dtype=pl.String)
+    return cells.clone().scatter(odd, spelt) if len(odd) else cells
+
+
+@lru_cache(maxsize=1 << 16)
+def _canonical(cell: str) -> str | None:
+    try:
+        address = ipaddress.ip_address(cell.strip().strip("[]").partition("%")[0])
+    except ValueError:
+        return None
+    return str(getattr(address, "ipv4_mapped", None) or address)
+
+
+def _link_addresses(cells: pl.DataFrame, flows: pl.DataFrame, end: str) -> pl.Series:
+    """Protocols that do not run over IP keep their MAC or IPX addresses."""
+    if not flows[end].null_count():
+        return flows[end]
+    written = cells[end].cast(pl.String).str.strip_chars()
+    link = flows[end].is_null() & ~flows["protocol"].is_in(["tcp", "udp", "icmp"])
+    link &= written.str.contains(_LINK_ADDRESS)
+    return written.str.to_lowercase().zip_with(link.fill_null(False), flows[end])
+
+
+def protocols(cells: pl.Series) -> pl.Series:
+    return text(cells).str.to_lowercase().replace(_PROTOCOLS)
+
+
+_SPELLINGS: dict[str, Callable[[pl.Series], pl.Series]] = {
+    "src_ip": _addresses,
+    "dst_ip": _addresses,
+    "protocol": protocols,
+    "service": lambda cells: text(cells).str.to_lowercase(),
+    "state": lambda cells: text(cells).str.to_uppercase(),
+}

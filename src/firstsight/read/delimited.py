@@ -1,0 +1,136 @@
+"""Blocks of delimited text as columns of cells, each record with its line number.
+
+Polars parses a whole block at once, but pads short rows and cannot say where a fault lies. So its
+result counts only if it accounts for every separator. Otherwise the block is taken in pieces, and
+the `csv` module goes through the pieces that hold the faults.
+"""
+
+import csv
+import io
+from collections.abc import Iterator, Mapping
+
+import polars as pl
+
+from firstsight.read.job import LINE, Job
+from firstsight.read.layout import Layout
+from firstsight.read.stream import Block, Stream, cut, occurrences
+
+Types = Mapping[str, pl.DataType]
+_PIECE = 1 << 18
+
+
+def records(stream: Stream, layout: Layout, job: Job, types: Types) -> Iterator[pl.DataFrame]:
+    """Every record below the header; see `split`."""
+    if layout.titles:
+        job.remark("rows above the header were passed over", pl.Series([1] * layout.titles))
+    for block in stream.blocks(job.options.chunk_bytes, skip=layout.skip, quoted=layout.quoted):
+        yield split(block, layout, job, types)
+
+
+def split(block: Block, layout: Layout, job: Job, types: Types) -> pl.DataFrame:
+    """The columns named in `types`, and `LINE`: so typed if the block is clean, else as text."""
+    cells = None
+    if any(dtype != pl.String for dtype in types.values()):
+        cells = _parse(block, layout, types)
+    if cells is None:
+        cells = _without_headers(_as_text(block, layout, job), layout)
+    return _without_empty(cells, job).select(pl.selectors.by_name(*types, LINE))
+
+
+def _parse(block: Block, layout: Layout, types: Types) -> pl.DataFrame | None:
+    quoted = layout.quoted and b'"' in block.data
+    schema = {name: types.get(name, pl.String()) for name in layout.names}
+    try:
+        cells = pl.read_csv(
+            block.data,
+            has_header=False,
+            separator=layout.separator,
+            quote_char='"' if quoted else None,
+            schema=schema,
+            null_values=list(layout.unset) or None,
+            encoding="utf8" if block.data.isascii() else "utf8-lossy",
+        )
+    except (pl.exceptions.PolarsError, OSError):
+        return None
+    separators = cells.height * (cells.width - 1)
+    line = pl.int_range(block.line, block.line + cells.height)
+    if quoted and pl.String in schema.values():
+        text = pl.col(pl.String)
+        inside = pl.sum_horizontal(text.str.count_matches(layout.separator, literal=True))
+        separators += cells.select(inside.sum()).item()
+        breaks = pl.sum_horizontal(text.str.count_matches("\n", literal=True))
+        line += breaks.cum_sum() - breaks
+    if separators != occurrences(block.data, layout.separator):
+        return None
+    return cells.with_columns(line.alias(LINE))
+
+
+def _as_text(block: Block, layout: Layout, job: Job) -> pl.DataFrame:
+    if (cells := _parse(block, layout, {})) is not None:
+        return cells
+    frames, start, line = [], 0, block.line
+    while start < len(block.data):
+        end, reach = 0, start
+        while not end:
+            reach += _PIECE
+            last = reach >= len(block.data)
+            end = len(block.data) if last else cut(block.data, start, reach, layout.quoted)
+        piece = Block(block.data[start:end], line)
+        cells = _parse(piece, layout, {})
+        frames.append(_diagnose(piece, layout, job) if cells is None else cells)
+        start, line = end, line + occurrences(piece.data, "\n")
+    return pl.concat(frames)
+
+
+def _diagnose(block: Block, layout: Layout, job: Job) -> pl.DataFrame:
+    text = block.data.decode(errors="replace").replace("\r", " ")
+    quoting = csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE
+    reader = csv.reader(io.StringIO(text), delimiter=layout.separator, quoting=quoting, strict=True)
+    width, line = len(layout.header), block.line
+    least = max((n for n, cell in enumerate(layout.header, 1) if cell.strip()), default=1)
+    rows: list[list[str | int | None]] = []
+    ragged: dict[int, int] = {}
+    while True:
+        try:
+            row = next(reader)
+        except StopIteration:
+            break
+        except csv.Error as error:
+            if block.line + reader.line_num > line + 1:  # it has swallowed the records below
+                raise job.error("a quotation mark opens and is never closed", line) from error
+            job.skip("a quotation mark is out of place", pl.Series([line]))
+        else:
+            if len(row) >= least and not "".join(row[width:]).strip():
+                cells = [cell if cell and cell not in layout.unset else None for cell in row]
+                rows.append([*(cells + [None] * (width - len(row)))[:width], line])
+            elif "".join(row).strip():
+                ragged[line] = len(row)
+        line = block.line + reader.line_num
+    if ragged:
+        detail = f"{next(iter(ragged.values()))}, where the header has {width}"
+        job.skip("the number of cells is wrong", pl.Series(list(ragged)), detail)
+    schema = {**dict.fromkeys(layout.names, pl.String), LINE: pl.Int64}
+    return pl.DataFrame(rows, schema=schema, orient="row")
+
+
+def _without_headers(cells: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    """Drop the repeats of the header that joining files leaves."""
+    repeats = cells
+    for place, written in enumerate(layout.header):
+        if written.strip():
+            repeats = repeats.filter(pl.nth(place).str.strip_chars('\ufeff \t"') == written.strip())
+        if repeats.is_empty():
+            return cells
+    return cells.filter(~pl.col(LINE).is_in(repeats[LINE].implode()))
+
+
+def _without_empty(cells: pl.DataFrame, job: Job) -> pl.DataFrame:
+    empty = cells
+    for column in cells.drop(LINE):
+        values = empty[column.name]
+        blank = values.str.strip_chars() == "" if values.dtype == pl.String else values.is_null()
+        empty = empty.filter(blank.fill_null(True))
+        if empty.is_empty():
+            return cells
+    job.remark("empty rows were passed over", empty[LINE])
+    return cells.filter(~pl.col(LINE).is_in(empty[LINE].implode()))

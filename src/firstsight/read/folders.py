@@ -1,0 +1,43 @@
+"""The files under a folder, each once, in the order that a person would list them."""
+
+import re
+from pathlib import Path
+
+from firstsight.errors import InputError
+
+
+def files_under(folder: Path) -> list[Path]:
+    """Hidden files are left out. Links are followed last, and only to what is not yet listed."""
+    seen: set[tuple[int, int]] = set()
+    files: list[Path] = []
+    direct, links = [folder], list[Path]()
+    while direct or links:
+        path = (direct or links).pop()
+        try:
+            if not path.exists():  # a link to nothing, or to itself
+                continue
+            status = path.stat()
+            if (status.st_dev, status.st_ino) in seen:
+                continue
+            seen.add((status.st_dev, status.st_ino))
+            if path.is_file():
+                files.append(path)
+            elif path.is_dir() and not _leads_up(path, folder):
+                for child in sorted(path.iterdir(), reverse=True):
+                    if not child.name.startswith("."):
+                        (links if child.is_symlink() else direct).append(child)
+        except OSError as error:
+            raise InputError(path, f"cannot be read: {error.strerror}") from error
+    return sorted(files, key=_natural)
+
+
+def _leads_up(path: Path, folder: Path) -> bool:
+    return path.is_symlink() and path.resolve() in folder.resolve().parents
+
+
+def _natural(path: Path) -> list[list[str | int]]:
+    """conn.2.log comes before conn.10.log."""
+    return [
+        [int(piece) if n % 2 else piece for n, piece in enumerate(re.split(r"([0-9]+)", part))]
+        for part in path.parts
+    ]

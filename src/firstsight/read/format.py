@@ -1,0 +1,23 @@
+"""What a format must provide."""
+
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+import polars as pl
+
+from firstsight.read.job import Job
+from firstsight.read.stream import Stream
+
+Kind = Literal["flows", "table"]
+
+
+class Reader(NamedTuple):
+    kind: Kind
+    read: Callable[[Stream, Job], Iterator[pl.DataFrame]]
+    """Yields typed chunks. With `as_table`, a reader of flows yields a table."""
+    other: str | None = None
+    """Set for a sensor's file that holds no flows, such as "Zeek's dns log"."""
+
+
+Format = Callable[[Stream], Reader | None]
+"""Looks at the start of a stream, and answers if it is this format's."""

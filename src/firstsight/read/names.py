@@ -1,0 +1,54 @@
+"""Column names, which people pad, repeat and spell in several ways."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from firstsight.errors import InputError
+from firstsight.words import listing, printable
+
+LABEL = re.compile(
+    r"((detailed|binary|multi|true|attack|threat|traffic|malware|sub)_?)?"
+    r"(labels?|class|category|family)(_?(\d+|name|id|code|binary|multi|encoded))?"
+    r"|attack(_?(cat|type|name))?|target|y|ground_?truth|difficulty(_level)?"
+    r"|(is_?)?(legitimate|malicious|malware|benign|normal|anomaly|anomalous|attack|intrusion)"
+)
+"""The `key`s of columns that hold the answer."""
+
+
+def key(name: str) -> str:
+    """What two spellings of one name have in common."""
+    return re.sub(r"[\s_]+", "_", name.strip().lower())
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """Stripped names. A repeat is numbered as pandas would; a blank is named after its place."""
+    taken: dict[str, None] = {}
+    for place, written in enumerate(names, 1):
+        name = stem = written.strip() or f"column_{place}"
+        repeat = 0
+        while name in taken:
+            repeat += 1
+            name = f"{stem}.{repeat}"
+        taken[name] = None
+    return list(taken)
+
+
+def match(wanted: Iterable[str], names: Sequence[str]) -> dict[str, str]:
+    """For each wanted name that is there, its spelling in `names`. Exact spellings win."""
+    wanted, present = list(wanted), set(names)
+    found = {name: name for name in wanted if name in present}
+    loose = {key(name): name for name in reversed(names) if name not in found}
+    for name in wanted:
+        if name not in found and key(name) in loose:
+            found[name] = loose.pop(key(name))
+    return found
+
+
+def require(file: str, wanted: Iterable[str], names: Sequence[str]) -> dict[str, str]:
+    """Like `match`, but a name that is not there is an error."""
+    wanted = list(wanted)
+    found = match(wanted, names)
+    if absent := [repr(name) for name in wanted if name not in found]:
+        cause = f"has no column {listing(absent)}; its columns are {listing(names, 120)}"
+        raise InputError(file, printable(cause))
+    return found

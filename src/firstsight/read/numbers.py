@@ -1,0 +1,117 @@
+"""Cells as numbers, however their decimals and thousands are marked."""
+
+import re
+from collections.abc import Iterable
+
+import polars as pl
+
+from firstsight.read.job import LINE, Job, shown
+
+MISSING = ("", "-", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "(empty)")
+"""Spellings of "not recorded", in lower case."""
+NO_NUMBER = (
+    *MISSING,
+    "none",
+    "nil",
+    "--",
+    "\u2013",
+    "\u2014",
+    "-nan",
+    "#div/0!",
+    "#num!",
+    "#value!",
+)
+
+_GAPS = "[ '\u2019\u00a0\u202f\u2009]"
+_EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+_WORDS = {"true": "1", "false": "0", "\u221e": "inf", "-\u221e": "-inf"}
+IPV4 = r"^(?:(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])\.){3}(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])$"  # noqa: E501
+
+
+def is_missing(cells: pl.Series, spellings: Iterable[str] = NO_NUMBER) -> pl.Series:
+    if cells.dtype != pl.String:
+        return cells.is_null() | cells.is_nan() if cells.dtype.is_float() else cells.is_null()
+    return cells.str.strip_chars().str.to_lowercase().is_in(list(spellings)).fill_null(True)
+
+
+def unread(cells: pl.Series, values: pl.Series) -> pl.Series:
+    """The positions of the cells that hold something, and yet gave no value."""
+    if values.null_count() == cells.null_count():
+        return pl.Series(dtype=pl.UInt32)
+    lost = (values.is_null() & cells.is_not_null()).arg_true()
+    return lost.filter(~is_missing(cells.gather(lost)))
+
+
+def parse(cells: pl.Series, mark: str = ".") -> pl.Series:
+    """Floats, with null for whatever is not a number under the decimal `mark`."""
+    if cells.dtype != pl.String:
+        return cells.cast(pl.Float64, strict=False).fill_nan(None)
+    if mark == ".":
+        plain = cells.cast(pl.Float64, strict=False)
+        if plain.null_count() == cells.null_count():
+            return plain.fill_nan(None)
+    text = cells.str.strip_chars().str.to_lowercase().str.replace("\u2212", "-").replace(_WORDS)
+    written = text.str.contains(_spelling(mark))
+    digits = text.str.replace_all(f"{_GAPS}|{_other(mark)}", "").str.replace(",", ".")
+    return pl.select(
+        pl.when(written)
+        .then(digits.cast(pl.Float64, strict=False))
+        .when(text.str.starts_with("0x"))
+        .then(text.str.slice(2).str.to_integer(base=16, strict=False))
+        .alias(cells.name)
+    ).to_series()
+
+
+class Decimals:
+    """Each column's decimal mark in one file: as its cells show, or else as its neighbours do."""
+
+    def __init__(self, job: Job, separator: str = ",") -> None:
+        self._job, self._separator = job, separator
+        self._marks: dict[str, str] = {}
+
+    def marks(self, cells: pl.DataFrame, columns: Iterable[str]) -> dict[str, str]:
+        """Raise if a cell such as 1,234 could be read in two ways."""
+        columns = list(columns)
+        if self._job.options.decimal:
+            return dict.fromkeys(columns, self._job.options.decimal)
+        unsettled = [n for n in columns if n not in self._marks and cells[n].dtype == pl.String]
+        for name in unsettled:
+            if mark := _evident_mark(cells[name]):
+                self._marks[name] = mark
+        seen = set(self._marks.values())
+        if len(seen) != 1:
+            for name in unsettled:
+                if name not in self._marks:
+                    self._refuse_doubt(cells, name, mixed=bool(seen))
+        usual = seen.pop() if len(seen) == 1 else "."
+        return {name: self._marks.get(name, usual) for name in columns}
+
+    def _refuse_doubt(self, cells: pl.DataFrame, name: str, mixed: bool) -> None:
+        text = cells[name].str.strip_chars()
+        doubtful = text.str.contains(_EITHER)
+        if self._separator != ";" and not mixed:  # spreadsheets with decimal commas write ";"
+            doubtful &= text.str.contains(",", literal=True)
+        if doubtful.any():
+            row = doubtful.arg_true()[0]
+            raise self._job.error(
+                f"{shown(text[row])} in column {name!r} could hold decimals or thousands; "
+                "say which mark is the decimal one with --decimal",
+                cells[LINE][row],
+            )
+
+
+def _evident_mark(cells: pl.Series) -> str | None:
+    marked = cells.filter(cells.str.contains("[.,]")).head(5000).str.strip_chars()
+    marked = marked.filter(~marked.str.contains(IPV4))
+    dots, commas = (marked.str.to_lowercase().str.contains(_spelling(m)).sum() for m in ".,")
+    return None if dots == commas else "." if dots > commas else ","
+
+
+def _other(mark: str) -> str:
+    return "," if mark == "." else r"\."
+
+
+def _spelling(mark: str) -> str:
+    point, group = re.escape(mark), f"(?:{_GAPS}|{_other(mark)})"
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}})"
+    return rf"^[-+]?(?:(?:{whole}(?:{point}\d*)?|{point}\d+)(?:e[-+]?\d+)?|inf|infinity)$"

@@ -1,0 +1,148 @@
+"""The bytes of one input, unpacked, and cut into blocks of whole lines."""
+
+import codecs
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from xopen import xopen
+
+from firstsight.errors import InputError
+from firstsight.words import printable, size
+
+log = logging.getLogger(__name__)
+
+MAX_LINE = 1_000_000
+_HEAD = 1 << 18
+_STEP = 1 << 16  # the most that is lost before the cut in a compressed file
+
+
+class Block(NamedTuple):
+    data: bytes
+    line: int
+    """The number of its first line in the file, from 1."""
+
+
+def occurrences(data: bytes, character: str) -> int:
+    """Several times faster than `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+
+
+def cut(data: bytes, start: int, end: int, quoted: bool) -> int:
+    """Where the last whole record in `data[start:end]` ends, or 0 if none does."""
+    last = place = data.rfind(b"\n", start, end) + 1
+    if not quoted or data.find(b'"', start, last) < 0:
+        return last
+    quotes = data.count(b'"', start, last)
+    while quotes % 2 and place > start:
+        if last - place > MAX_LINE:  # no cell is so long: the odd quote is a stray one
+            return last
+        before = max(data.rfind(b"\n", start, place - 1) + 1, start)
+        quotes -= data.count(b'"', before, place)
+        place = before
+    return place if place > start else 0
+
+
+class Stream:
+    """A file, pipe or "-". `head` tells its format, and is not lost to the reader."""
+
+    def __init__(self, path: str) -> None:
+        self.name = "standard input" if path == "-" else printable(path)
+        self._open = ExitStack()
+        self._cut_short = False
+        try:
+            # A file opened by descriptor has no name, so xopen can only go by its content.
+            raw = sys.stdin.buffer if path == "-" else os.fdopen(os.open(path, os.O_RDONLY), "rb")
+            if path != "-":
+                self._open.enter_context(raw)
+            self._file = self._open.enter_context(xopen(raw, "rb", threads=0))
+            self._packed = self._file is not raw
+            self.rereadable = path != "-" and Path(path).is_file()
+            self.plain_path = Path(path) if self.rereadable and not self._packed else None
+            self.head = self.read(_HEAD)
+            if b"\n" not in self.head:
+                self.head += self.read(MAX_LINE)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, OSError):
+                raise InputError(self.name, f"cannot be read: {error.strerror}") from error
+            raise
+        self._returns = b"\n" not in self.head  # lines may end in a bare carriage return
+        whole = self._tidy(self.head.removeprefix(codecs.BOM_UTF8))
+        self.lines = whole.decode(errors="replace").split("\n", 300)[:300]
+        """The first lines, as text."""
+        if len(self.head) >= _HEAD and 1 < len(self.lines) < 300:
+            self.lines.pop()
+
+    def close(self) -> None:
+        self._open.close()
+
+    def read(self, amount: int) -> bytes:
+        """Up to `amount` of the bytes that follow `head`."""
+        parts: list[bytes] = []
+        try:
+            while amount > 0 and not self._cut_short:
+                part = self._file.read(min(amount, _STEP) if self._packed else amount)
+                if not part:
+                    break
+                parts.append(part)
+                amount -= len(part)
+        except EOFError:
+            self._cut_short = True
+        except Exception as error:  # each decompressor has exceptions of its own
+            raise InputError(self.name, f"is damaged: {error}") from error
+        return b"".join(parts)
+
+    @property
+    def fault(self) -> str | None:
+        """Why this cannot be text in any format, if so."""
+        if not self.head.removeprefix(codecs.BOM_UTF8).strip():
+            return "is cut short, before its first record" if self._cut_short else "is empty"
+        if b"\0" in self.head[:1024]:
+            return "is not UTF-8 text or Parquet; export it as one of them"
+        if len(self.lines[0]) > MAX_LINE:
+            return f"has a first line longer than the limit of {size(MAX_LINE)}"
+        return None
+
+    def blocks(self, amount: int, *, skip: int = 0, quoted: bool = False) -> Iterator[Block]:
+        """Blocks of about `amount` bytes that end in a line feed, after `skip` lines."""
+        data, line = self.head.removeprefix(codecs.BOM_UTF8), 1
+        while True:
+            more = self.read(amount)
+            data += more
+            if self._returns:
+                data = self._tidy(data)
+            if not more and data and not data.endswith(b"\n"):
+                data += b"\n"
+            self._check_lengths(data, line)
+            while line <= skip and b"\n" in data:
+                data, line = data[data.index(b"\n") + 1 :], line + 1
+            end = cut(data, 0, len(data), quoted) if more else len(data)
+            block, data = self._tidy(data[:end]), data[end:]
+            if block:
+                yield Block(block, line)
+                line += occurrences(block, "\n")
+            if not more:
+                break
+        if self._cut_short:
+            log.warning("%s: the compressed data is cut short near line %d", self.name, line)
+
+    def _tidy(self, data: bytes) -> bytes:
+        if b"\r" not in data:
+            return data
+        return data.replace(b"\r" if self._returns else b"\r\n", b"\n")
+
+    def _check_lengths(self, data: bytes, line: int) -> None:
+        start = 0
+        while len(data) - start > MAX_LINE:
+            end = data.rfind(b"\n", start, start + MAX_LINE + 1)
+            if end < 0:
+                line += data.count(b"\n", 0, start)
+                cause = f"is longer than the limit of {size(MAX_LINE)}"
+                raise InputError(self.name, cause, f"line {line}")
+            start = end + 1

@@ -1,0 +1,133 @@
+"""Plain tables: every column a number or text, and the same in every chunk and file."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
+from typing import Literal
+
+import polars as pl
+
+from firstsight.errors import InputError
+from firstsight.read import cells, delimited, names, numbers
+from firstsight.read.job import LINE, Job, shown
+from firstsight.read.layout import Layout, find_layout
+from firstsight.read.stream import Stream
+from firstsight.words import listing, printable
+
+_SAMPLE_CELLS = 4_000_000
+
+
+def as_text(layout: Layout) -> delimited.Types:
+    return dict.fromkeys(layout.names, pl.String())
+
+
+def delimited_table(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
+    layout = find_layout(stream)
+    return typed(delimited.records(stream, layout, job, as_text(layout)), job, layout.separator)
+
+
+def delimited_flows(
+    stream: Stream,
+    job: Job,
+    fields: Mapping[str, str],
+    sensor: str | None,
+    translate: Callable[[pl.DataFrame, Job], pl.DataFrame] = lambda found, _: found,
+) -> Iterator[pl.DataFrame]:
+    """Read flows under a header row. `fields` gives the format's name for each field."""
+    if job.options.as_table:
+        yield from delimited_table(stream, job)
+        return
+    layout = find_layout(stream)
+    columns = cells.locate(fields, layout.names, job)
+    # Only a comma as separator rules out that 1.234 is a thousand and more.
+    types = cells.quick_types(columns) if layout.separator != ";" else as_text(layout)
+    flows = cells.Flows(job, sensor, layout.separator)
+    for found in delimited.records(stream, layout, job, types):
+        yield flows.convert(translate(cells.pick(found, columns), job))
+
+
+def typed(frames: Iterable[pl.DataFrame], job: Job, separator: str = ",") -> Iterator[pl.DataFrame]:
+    """Type the frames of one file, which have `LINE`. Its first rows settle types and marks."""
+    aligned = (_respell(frame, job) for frame in frames if frame.height)
+    first: list[pl.DataFrame] = []
+    held = 0
+    for frame in aligned:
+        first.append(frame)
+        if (held := held + frame.height * frame.width) >= _SAMPLE_CELLS:
+            break
+    if not first:
+        return
+    sample = pl.concat(first, how="diagonal_relaxed").head(_SAMPLE_CELLS // first[0].width)
+    if not job.columns:
+        job.columns.update({c.name: _kind(c, job) for c in sample.drop(LINE)})
+    decimals = numbers.Decimals(job, separator)
+    decimals.marks(sample, [n for n in sample.columns if job.columns.get(n) == "number"])
+    del sample
+    seen: dict[str, int] = {}
+    for frame in chain(first, aligned):
+        _check_columns(frame, job)
+        marks = decimals.marks(frame, [n for n, kind in job.columns.items() if kind == "number"])
+        yield pl.DataFrame(
+            _numbers(frame, name, marks[name], job, seen)
+            if name in marks
+            else _text(frame[name], job)
+            for name in job.columns
+        )
+
+
+def _respell(frame: pl.DataFrame, job: Job) -> pl.DataFrame:
+    header = [name for name in frame.columns if name != LINE]
+    label = [job.options.label] if job.options.label else []
+    wanted = dict.fromkeys([*label, *(job.columns or job.options.expect or ())])
+    found = names.match(wanted, header) | names.require(job.file, label, header)
+    return frame.rename({written: name for name, written in found.items()})
+
+
+def _check_columns(frame: pl.DataFrame, job: Job) -> None:
+    absent = [name for name in job.columns if name not in frame]
+    extra = [c.name for c in frame.drop(LINE) if c.name not in job.columns and c.count()]
+    if absent or extra:
+        difference = f"lacks {listing(absent)}" if absent else f"adds {listing(extra)}"
+        raise InputError(job.file, printable(f"differs from the table before it: it {difference}"))
+
+
+def _kind(column: pl.Series, job: Job) -> Literal["number", "text"]:
+    if column.name == job.options.label:
+        return "text"
+    if known := (job.options.expect or {}).get(column.name):
+        return known
+    if not column.count():
+        return "text" if names.LABEL.fullmatch(names.key(column.name)) else "number"
+    if column.dtype != pl.String:
+        return "number" if column.dtype.is_numeric() or column.dtype == pl.Boolean else "text"
+    if column.cast(pl.Float64, strict=False).count() == column.count():
+        return "number"
+    odd = column.gather(numbers.unread(column, numbers.parse(column)))
+    filled = len(column) - numbers.is_missing(column).sum()
+    words = len(numbers.unread(odd, numbers.parse(odd, ",")))
+    if words > filled / 10 or (len(odd) and column.str.contains(numbers.IPV4).all()):
+        return "text"
+    return "number"
+
+
+def _numbers(
+    frame: pl.DataFrame, name: str, mark: str, job: Job, seen: dict[str, int]
+) -> pl.Series:
+    """A stray word becomes a missing value, aloud. Many of them are an error."""
+    column = frame[name]
+    values = numbers.parse(column if not column.dtype.is_temporal() else column.cast(str), mark)
+    seen[name] = seen.get(name, 0) + values.count()
+    if len(rows := numbers.unread(column, values)):
+        what = f"cells of column {name!r} are not numbers, and count as missing"
+        job.remark(what, frame[LINE].gather(rows), shown(column[rows[0]]))
+        fault = job.remarks[printable(what)]
+        if fault.number > seen[name] / 4 and (fault.number > 100 or not seen[name]):
+            raise job.error(
+                f"column {name!r} should hold numbers, not text{fault.detail}", fault.line
+            )
+    return values
+
+
+def _text(column: pl.Series, job: Job) -> pl.Series:
+    if column.name != job.options.label:
+        return cells.by_value(column.cast(pl.String), cells.text)
+    return column.cast(pl.String).str.strip_chars().replace("", None)  # "-" may be a class

@@ -1,0 +1,94 @@
+"""Chunks of rows as a CSV, Parquet or JSON-lines file, without holding them all."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from firstsight.errors import InputError
+from firstsight.files import replacing
+
+_FORMULA = r"^(\s*[=+@-]|[\t\r])"
+
+
+def write(chunks: Iterable[pl.DataFrame], target: Path | str) -> int:
+    """Write in the format that `target`'s suffix names, or CSV for "-". Returns the row count."""
+    rows = 0
+
+    def counted() -> Iterator[pl.DataFrame]:
+        nonlocal rows
+        for chunk in chunks:
+            rows += chunk.height
+            yield chunk
+
+    if str(target) == "-":
+        sys.stdout.flush()
+        _csv(counted(), sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+        return rows
+    path = Path(target)
+    with replacing(path) as draft:
+        device = draft == path and path.exists()
+        writer = _WRITERS.get(path.suffix.lower(), _csv if device else None)
+        if writer is None:
+            raise InputError(path, "must end in .csv, .parquet or .jsonl, which sets its format")
+        try:
+            with draft.open("wb") as file:
+                writer(counted(), file)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise InputError(path, f"cannot be written: {error.strerror or error}") from error
+    return rows
+
+
+def _with_iso_times(chunk: pl.DataFrame) -> pl.DataFrame:
+    utc = pl.selectors.datetime().dt.convert_time_zone("UTC")
+    return chunk.with_columns(utc.dt.to_string("%Y-%m-%dT%H:%M:%S%.6fZ"))
+
+
+def _defused(text: pl.Expr) -> pl.Expr:
+    """A leading apostrophe makes a spreadsheet show a formula instead of running it."""
+    harmless = (text == "-") | text.str.contains(r"^[-+][0-9.]+$")
+    return pl.when(text.str.contains(_FORMULA) & ~harmless).then("'" + text).otherwise(text)
+
+
+def _csv(chunks: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    texts = pl.selectors.string(include_categorical=True) | pl.selectors.enum()
+    for number, chunk in enumerate(chunks):
+        if number == 0:
+            header = pl.DataFrame({"name": chunk.columns}).select(_defused(pl.col("name")))
+            file.write(header.transpose().write_csv(include_header=False).encode())
+        safe = chunk.with_columns(_defused(texts.cast(pl.String)).name.keep())
+        file.write(_with_iso_times(safe).write_csv(include_header=False).encode())
+
+
+def _jsonl(chunks: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    for chunk in chunks:
+        file.write(_with_iso_times(chunk).write_ndjson().encode())
+
+
+def _parquet(chunks: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    first = next(chunks, pl.DataFrame())
+    failures: list[BaseException] = []
+
+    def source(*_: object) -> Iterator[pl.DataFrame]:
+        try:
+            yield from chain([first], chunks)
+        except BaseException as error:  # Polars would wrap it in an error of its own
+            failures.append(error)
+
+    register_io_source(source, schema=first.schema).sink_parquet(file)
+    if failures:
+        raise failures[0]
+
+
+_WRITERS: dict[str, Callable[[Iterator[pl.DataFrame], IO[bytes]], None]] = {
+    ".csv": _csv,
+    ".jsonl": _jsonl,
+    ".parquet": _parquet,
+}
