@@ -1,0 +1,209 @@
+"""The allow-list: traffic that is known and accepted, and so raises no incident."""
+
+import ipaddress
+import logging
+import re
+import tomllib
+from collections.abc import Callable, Collection, Sequence
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Self, TypeVar
+
+import polars as pl
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    PlainValidator,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from firstsight import addresses, words
+from firstsight.errors import InputError
+
+log = logging.getLogger(__name__)
+
+MOST_BYTES = 1_000_000
+MOST_ENTRIES = 2_000
+CONDITIONS = ("host", "peer", "network", "port", "protocol", "kind")
+
+T = TypeVar("T")
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError(f"{value!r} should be some text in quotes")
+    return value.strip()
+
+
+def _network(value: object) -> addresses.Network:
+    """Strict, because reading 10.0.0.5/8 as 10.0.0.0/8 could silence far more than was meant."""
+    try:
+        return ipaddress.ip_network(_text(value))
+    except ValueError as error:
+        raise ValueError(f'{error}; write it like "10.0.0.5" or "10.0.0.0/24"') from error
+
+
+def _ports(value: object) -> tuple[int, int]:
+    if found := re.fullmatch(r"(\d{1,5})(?: *- *(\d{1,5}))?", str(value).strip()):
+        low, high = int(found[1]), int(found[2] or found[1])
+        if low <= high <= 65_535:
+            return low, high
+    raise ValueError(f'{value!r} is not a port from 0 to 65535, or a range like "8000-8080"')
+
+
+def _name(value: object) -> str:
+    return _text(value).lower()
+
+
+def _day(value: object) -> date:
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", str(value)):
+        return date.fromisoformat(str(value))
+    raise ValueError(f"{value} is not a date like 2026-12-31")
+
+
+def _one_or_more(parse: Callable[[object], T]) -> PlainValidator:
+    def validate(value: object) -> list[T]:
+        if value == []:
+            raise ValueError("the list is empty")
+        return [parse(item) for item in (value if isinstance(value, list) else [value])]
+
+    return PlainValidator(validate)
+
+
+Networks = Annotated[list[addresses.Network], _one_or_more(_network)]
+Names = Annotated[list[str], _one_or_more(_name)]
+
+
+class Entry(BaseModel):
+    """Every condition that is given must hold. Of a list, any one item is enough."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    host: Networks = []
+    peer: Networks = []
+    network: Networks = []
+    port: Annotated[list[tuple[int, int]], _one_or_more(_ports)] = []
+    protocol: Names = []
+    kind: Names = []
+    reason: Annotated[str, PlainValidator(_text)]
+    expires: Annotated[date | None, PlainValidator(_day)] = None
+
+    @field_validator("kind")
+    @classmethod
+    def _known_kinds(cls, kinds: list[str], info: ValidationInfo) -> list[str]:
+        known = {kind.lower(): kind for kind in info.context or ()}
+        if unknown := [kind for kind in kinds if kind not in known]:
+            raise ValueError(f"{unknown[0]!r} is not one of {', '.join(known.values())}")
+        return [known[kind] for kind in kinds]
+
+    @model_validator(mode="after")
+    def _has_a_condition(self) -> Self:
+        if not any(getattr(self, name) for name in CONDITIONS):
+            raise ValueError(f"would silence everything; give one of {', '.join(CONDITIONS)}")
+        return self
+
+    def matches(self) -> pl.Expr:
+        """Over conversations with numbered `client` and `server`, and the `day` of their end."""
+        client, server = pl.col("client"), pl.col("server")
+        tests = []
+        if self.host:
+            tests.append(addresses.within(client, self.host))
+        if self.peer:
+            tests.append(addresses.within(server, self.peer))
+        if self.network:
+            ends = (addresses.within(end, self.network) for end in (client, server))
+            tests.append(pl.any_horizontal(ends))
+        if self.port:
+            ranges = (pl.col("dst_port").is_between(low, high) for low, high in self.port)
+            # For ICMP the column holds a code, which is no port.
+            tests += [pl.any_horizontal(ranges), pl.col("protocol") != "icmp"]
+        if self.protocol:
+            tests.append(pl.col("protocol").is_in(self.protocol))
+        if self.kind:
+            tests.append(pl.col("kind").is_in(self.kind))
+        if self.expires:
+            tests.append(pl.col("day") <= self.expires)
+        return pl.all_horizontal(tests).fill_null(False)
+
+
+class AllowList:
+    """The entries of one file. `AllowList()` covers nothing."""
+
+    def __init__(self, entries: Sequence[Entry] = (), file: str = "allow-list") -> None:
+        self.entries = list(entries)
+        self.file = file
+        self._noted: set[int] = set()
+
+    @classmethod
+    def load(cls, path: Path | str, kinds: Collection[str]) -> Self:
+        """Read a TOML file of `[[allow]]` entries, which may name any of the incident `kinds`."""
+        entries = []
+        for number, table in enumerate(_tables(Path(path)), 1):
+            try:
+                entries.append(Entry.model_validate(table, context=kinds))
+            except ValidationError as error:
+                raise InputError(path, words.printable(_cause(error)), f"entry {number}") from error
+        return cls(entries, str(path))
+
+    def covers(self, frame: pl.DataFrame) -> pl.Series:
+        """Whether an entry silences each conversation.
+
+        `frame` has `src_ip`, `dst_ip`, `protocol`, `dst_port`, `kind`, and `last`: the time of the
+        conversation's latest flow. Expiry is judged by that, not by today, so that runs repeat.
+        """
+        if not self.entries or frame.is_empty():
+            return pl.repeat(False, frame.height, eager=True).alias("allowed")
+        talks = frame.select(
+            "dst_port",
+            pl.col("protocol", "kind").cast(pl.String),
+            client=addresses.numbers(frame["src_ip"].cast(pl.String)),
+            server=addresses.numbers(frame["dst_ip"].cast(pl.String)),
+            day=pl.col("last").dt.date(),
+        )
+        self._note_lapsed(talks.select(pl.col("day").max()).item())
+        covered = pl.any_horizontal(entry.matches() for entry in self.entries)
+        return talks.select(allowed=covered).to_series()
+
+    def _note_lapsed(self, latest: date) -> None:
+        for number, entry in enumerate(self.entries, 1):
+            if entry.expires and entry.expires < latest and number not in self._noted:
+                self._noted.add(number)
+                note = f"{self.file}, entry {number} ({entry.reason}) lapsed after {entry.expires}"
+                log.warning("%s, and silences no later traffic", words.printable(note))
+
+
+def _tables(path: Path) -> list[dict[str, object]]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
+        if len(content) > MOST_BYTES:
+            raise InputError(path, f"an allow-list holds at most {words.size(MOST_BYTES)}")
+        document = tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(path, f"cannot be read: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(path, "is not UTF-8 text") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(path, f"is not valid TOML: {error}") from error
+    tables = document.pop("allow", [])
+    if document:
+        raise InputError(path, f"unknown key {next(iter(document))!r}; begin with [[allow]]")
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise InputError(path, "begin each entry with [[allow]], in double brackets")
+    if len(tables) > MOST_ENTRIES:
+        raise InputError(path, f"an allow-list holds at most {MOST_ENTRIES:,} entries")
+    return tables
+
+
+def _cause(error: ValidationError) -> str:
+    # A misspelt key also leaves one missing, and the misspelling is the cause.
+    first = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    key = "".join(map(str, first["loc"]))
+    if first["type"] == "extra_forbidden":
+        return f"unknown key {key!r}; the keys are {words.listing(Entry.model_fields)}"
+    if first["type"] == "missing":
+        return f"{key} is missing; say why this traffic is allowed"
+    return ": ".join(filter(None, [key, first["msg"].removeprefix("Value error, ")]))
