@@ -1,0 +1,44 @@
+"""The phrases that the terminal and the report share."""
+
+from datetime import UTC, datetime
+
+from firstsight import words
+from firstsight.incidents.incident import Findings
+
+
+def period(start: datetime | None, end: datetime | None) -> str:
+    """Such as "2026-03-05 09:12 to 17:40", in UTC. Table rows have no times, and get ""."""
+    if start is None:
+        return ""
+    first, last = (f"{time.astimezone(UTC):%Y-%m-%d %H:%M}" for time in (start, end or start))
+    return first if first == last else f"{first} to {last.removeprefix(first[:11])}"
+
+
+def unit(findings: Findings) -> str:
+    """What was examined: "flow", or a table's "row"."""
+    return "flow" if findings.start else "row"
+
+
+def headline(findings: Findings) -> str:
+    """Such as "4 incidents in 53,479 flows"."""
+    found = words.count(len(findings.incidents), "incident")
+    examined = words.count(findings.rows, unit(findings))
+    return f"{found if findings.incidents else 'No incidents'} in {examined}"
+
+
+def all_clear(findings: Findings) -> str:
+    """What an empty list means."""
+    nothing = "Nothing else" if findings.silenced else "Nothing"
+    return f"{nothing} scored above the threshold of {findings.threshold:,.1f}."
+
+
+def silenced(findings: Findings) -> str:
+    flows = words.count(findings.silenced, f"suspicious {unit(findings)}")
+    return f"The allow-list silenced {flows}."
+
+
+def sample(items: list[str], total: int, most: int) -> str:
+    """`sample(["a", "b"], 40, 1)` is "a and 39 more": `items` are some of `total`."""
+    shown = items[:most]
+    rest = total - len(shown)
+    return ", ".join(shown) + (f" and {rest:,} more" if shown and rest > 0 else "")
