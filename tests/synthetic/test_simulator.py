@@ -8,6 +8,7 @@ from polars.testing import assert_frame_equal
 
 from firstsight import schema
 from firstsight.errors import FirstsightError
+from firstsight.read import open_inputs
 from firstsight.synthetic.simulator import simulate, write_zeek
 
 NAMES = {"scan", "beacon", "lateral movement", "exfiltration"}
@@ -127,3 +128,9 @@ def test_the_zeek_log_holds_every_flow_and_no_label(sim, tmp_path, height):
         assert row["service"] == (flow["service"] or "-")
         assert int(row["orig_ip_bytes"]) == flow["src_bytes"]
         assert "benign" not in row.values()
+
+
+def test_the_reader_gets_the_same_flows_back(sim, tmp_path):
+    write_zeek(sim.exam, tmp_path / "conn.log")
+    read = open_inputs(tmp_path / "conn.log").collect()
+    assert_frame_equal(read.drop("label", "file"), sim.exam.drop("label", "file"))
