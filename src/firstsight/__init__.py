@@ -1,1 +1,46 @@
-"""Learns what is normal on a network, and finds attacks that no signature knows yet."""
+"""Learns what is normal on a network, and finds attacks that no signature knows yet.
+
+The names below are imported when first used, so that `firstsight --help` starts at once.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from firstsight.errors import FirstsightError as FirstsightError
+    from firstsight.incidents.incident import Findings as Findings
+    from firstsight.incidents.incident import Incident as Incident
+    from firstsight.model import Model as Model
+    from firstsight.pipeline.demonstration import demo as demo
+    from firstsight.pipeline.detecting import detect as detect
+    from firstsight.pipeline.estimator import TableDetector as TableDetector
+    from firstsight.pipeline.learning import learn as learn
+    from firstsight.pipeline.options import LearnOptions as LearnOptions
+    from firstsight.pipeline.reading import flows as flows
+    from firstsight.pipeline.scoring import score as score
+    from firstsight.read import ReadOptions as ReadOptions
+
+_HOMES = {
+    "Findings": "incidents.incident",
+    "FirstsightError": "errors",
+    "Incident": "incidents.incident",
+    "LearnOptions": "pipeline.options",
+    "Model": "model",
+    "ReadOptions": "read",
+    "TableDetector": "pipeline.estimator",
+    "demo": "pipeline.demonstration",
+    "detect": "pipeline.detecting",
+    "flows": "pipeline.reading",
+    "learn": "pipeline.learning",
+    "score": "pipeline.scoring",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

@@ -1,6 +1,7 @@
 """IP addresses in columns: their networks, and which of them lie in given ranges."""
 
 import ipaddress
+import socket
 from collections.abc import Iterable, Sequence
 
 import polars as pl
@@ -28,15 +29,24 @@ def networks(texts: Iterable[str]) -> list[Network]:
 
 
 def numbers(addresses: pl.Series) -> pl.Series:
-    """Canonical addresses as 128-bit numbers. Pass distinct ones where you can."""
+    """Canonical addresses as 128-bit numbers; null for anything else, such as a MAC address."""
     octets = pl.col("ip").str.split_exact(".", 3).struct
-    v4 = pl.sum_horizontal(
-        octets[i].cast(pl.UInt64, strict=False) * (1 << (24 - 8 * i)) for i in range(4)
-    )
-    result = addresses.to_frame("ip").select((v4 + _V4).cast(pl.UInt128)).to_series()
+    v4 = sum(octets[i].cast(pl.UInt64, strict=False) * (1 << (24 - 8 * i)) for i in range(4))
+    frame = addresses.to_frame("ip").lazy()
+    result = frame.select(pl.lit(_V4, pl.UInt128) + v4).collect().to_series()
     six = addresses.str.contains(":", literal=True).arg_true()
-    parsed = [int(ipaddress.IPv6Address(text)) for text in addresses.gather(six)]
-    return result.scatter(six, pl.Series(parsed, dtype=pl.UInt128)) if parsed else result
+    if six.is_empty():
+        return result
+    texts = addresses.gather(six)
+    parsed = {text: _number(text) for text in texts.unique()}
+    return result.scatter(six, texts.replace_strict(parsed, return_dtype=pl.UInt128))
+
+
+def _number(ipv6: str) -> int | None:
+    try:
+        return int.from_bytes(socket.inet_pton(socket.AF_INET6, ipv6))
+    except OSError:
+        return None
 
 
 def within(number: pl.Expr, ranges: Sequence[Network]) -> pl.Expr:
@@ -46,7 +56,7 @@ def within(number: pl.Expr, ranges: Sequence[Network]) -> pl.Expr:
         return pl.lit(int(address) + (_V4 if address.version == 4 else 0), pl.UInt128)
 
     tests = [number.is_between(bound(r[0]), bound(r[-1])) for r in ranges]
-    return pl.any_horizontal(tests) if tests else number.is_null() & False
+    return pl.any_horizontal(*tests, number.is_null() & False).fill_null(False)
 
 
 def prefix(number: pl.Expr, v4_bits: int, v6_bits: int) -> pl.Expr:

@@ -2,7 +2,10 @@
 
 from datetime import datetime
 
+import polars as pl
 from pydantic import BaseModel, ConfigDict
+
+MOST_ROWS = 100
 
 
 class Incident(BaseModel):
@@ -40,7 +43,7 @@ class Incident(BaseModel):
     filter: str | None = None
     """A packet filter, for tcpdump, that selects its traffic."""
     timeline: list[tuple[datetime, int]] = []
-    """Flows per step from `start` to `end`, in at most 120 equal steps; empty steps are left out."""
+    """Flows per step from `start` to `end`, in at most 120 equal steps, less the empty ones."""
 
 
 class Findings(BaseModel):
@@ -60,3 +63,19 @@ class Findings(BaseModel):
     """Suspicious flows that the allow-list kept out of the incidents."""
     activity: list[tuple[datetime, int]] = []
     """All flows per step from `start` to `end`, in at most 240 equal steps."""
+
+    def to_frame(self) -> pl.DataFrame:
+        """One row per incident, without the timelines."""
+        rows = [incident.model_dump(include=set(_FRAME)) for incident in self.incidents]
+        return pl.DataFrame(rows, schema=_FRAME)
+
+
+_TIME, _TEXTS = pl.Datetime("us", "UTC"), pl.List(pl.String)
+_FRAME = pl.Schema(
+    {
+        "id": pl.String, "rank": pl.Int64, "score": pl.Float64, "kind": pl.String,
+        "summary": pl.String, "reasons": _TEXTS, "host": pl.String, "start": _TIME, "end": _TIME,
+        "peers": _TEXTS, "peer_count": pl.Int64, "services": _TEXTS, "flows": pl.Int64,
+        "rows": pl.List(pl.Int64), "flow_ids": _TEXTS, "files": _TEXTS, "filter": pl.String,
+    }
+)  # fmt: skip

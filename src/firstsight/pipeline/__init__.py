@@ -1,1 +1,1 @@
-"""x"""
+"""The Python functions behind the commands."""

@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from firstsight.cli import options
+from firstsight.cli.screen import working
+from firstsight.words import printable
+
+
+def demo(
+    folder: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where the logs, the model and the report go.")
+    ] = Path("firstsight-demo"),
+    seed: options.Seed = None,
+) -> None:
+    """Simulate a network, learn it, and find the attacks planted in it."""
+    from rich.console import Console
+
+    from firstsight.incidents.terminal import show
+    from firstsight.pipeline import demonstration
+
+    with working():
+        done = demonstration.demo(folder, seed or 0)
+    show(done.findings, Console())
+    print("\nThe traffic is simulated. These attacks were planted in it:")
+    for attack, rank in done.planted.items():
+        outcome = f"incident {rank}" if rank else "MISSED"
+        print(f"  {outcome:<12}{attack.name}: {attack.host} {attack.description}")
+    print(f"\nOpen {printable(str(done.report))} for the timeline.")

@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from firstsight.cli import options
+from firstsight.cli.screen import working
+
+
+def detect(
+    inputs: options.Inputs,
+    model: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="A model from `learn`. [default: learn the first third]"),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also write a report.")
+    ] = None,
+    allow: Annotated[
+        Path | None, typer.Option(metavar="FILE.toml", help="An allow-list of known traffic.")
+    ] = None,
+    incidents_per_day: options.Budget = None,
+    home: options.Home = None,
+    seed: options.Seed = None,
+    timezone: options.Timezone = "UTC",
+    date_order: options.DateOrder = None,
+    decimal: options.Decimal = None,
+) -> None:
+    """List what is unusual, as ranked and explained incidents."""
+    from firstsight.pipeline import detecting
+    from firstsight.read import ReadOptions
+
+    options.keep_inputs([*inputs, str(allow or "-")], report)
+    chosen = options.learn_options(incidents_per_day=incidents_per_day, home=home, seed=seed)
+    reading = ReadOptions(timezone=timezone, date_order=date_order, decimal=decimal)
+    with working():
+        findings = detecting.detect(inputs, model, allow, chosen, reading)
+    if as_json:
+        for incident in findings.incidents:
+            print(incident.model_dump_json(ensure_ascii=True))
+    else:
+        from rich.console import Console
+
+        from firstsight.incidents.terminal import show
+
+        show(findings, Console())
+    if report:
+        from firstsight.incidents.report import write_report
+
+        write_report(findings, report)

@@ -1,0 +1,52 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from firstsight.cli import options
+from firstsight.cli.screen import working
+from firstsight.words import printable
+
+
+def learn(
+    inputs: options.Inputs,
+    model: Annotated[Path, typer.Option(metavar="DIR", help="The folder to save the model in.")],
+    label: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column that marks known attacks.")
+    ] = None,
+    benign: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VALUE", help="That column's value for normal rows; repeatable."),
+    ] = None,
+    false_alarm_rate: Annotated[
+        float | None,
+        typer.Option(metavar="R", help="The share of normal rows that may alert. [default: 0.001]"),
+    ] = None,
+    incidents_per_day: options.Budget = None,
+    home: options.Home = None,
+    seed: options.Seed = None,
+    as_table: Annotated[
+        bool, typer.Option("--as-table", help="Judge a flow log's own columns, a row at a time.")
+    ] = False,
+    timezone: options.Timezone = "UTC",
+    date_order: options.DateOrder = None,
+    decimal: options.Decimal = None,
+) -> None:
+    """Learn what is normal from flow logs or a feature table."""
+    from firstsight.pipeline import learning
+    from firstsight.read import ReadOptions
+
+    chosen = options.learn_options(
+        label=label,
+        benign=benign,
+        false_alarm_rate=false_alarm_rate,
+        incidents_per_day=incidents_per_day,
+        home=home,
+        seed=seed,
+    )
+    reading = ReadOptions(
+        timezone=timezone, date_order=date_order, decimal=decimal, as_table=as_table
+    )
+    with working():
+        learnt = learning.learn(inputs, model, chosen, reading)
+    print(printable(f"Learnt from {learnt.facts.baseline}. The model is in {model}"))

@@ -1,0 +1,62 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from firstsight.errors import InputError
+
+if TYPE_CHECKING:
+    from firstsight.pipeline.options import LearnOptions
+
+Inputs = Annotated[
+    list[str],
+    typer.Argument(metavar="INPUT...", help="Files, folders, or - for standard input."),
+]
+Output = Annotated[
+    str,
+    typer.Option(
+        "-o", "--output", metavar="FILE", help="A .csv, .parquet or .jsonl file; - prints CSV."
+    ),
+]
+Timezone = Annotated[
+    str, typer.Option(metavar="ZONE", help="The zone of times that name none, like Europe/Prague.")
+]
+DateOrder = Annotated[
+    Literal["dmy", "mdy"] | None,
+    typer.Option(help="How to read 01/02/2024, if the file is unclear."),
+]
+Decimal = Annotated[
+    Literal[".", ","] | None, typer.Option(help="The decimal mark, if the file is unclear.")
+]
+Home = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="CIDR",
+        help="A range of your own network; repeatable. [default: private, or inferred]",
+    ),
+]
+Budget = Annotated[
+    float | None,
+    typer.Option(
+        "--incidents-per-day",
+        metavar="N",
+        help="How many incidents a day ordinary traffic may raise. [default: 2, or the model's]",
+    ),
+]
+Seed = Annotated[int | None, typer.Option(metavar="N", help="Makes a run repeat. [default: 0]")]
+
+
+def learn_options(**given: Any) -> "LearnOptions":
+    """Options from the flags that were typed, with defaults for the others."""
+    from firstsight.pipeline.options import LearnOptions
+
+    return LearnOptions(**{name: value for name, value in given.items() if value is not None})
+
+
+def keep_inputs(inputs: list[str], output: str | Path | None) -> None:
+    """Refuse to write over an input."""
+    target = Path(output or "-")
+    if target.is_file() and any(Path(i).exists() and target.samefile(i) for i in inputs):
+        raise InputError(target, "is also an input; write to another file")

@@ -1,0 +1,67 @@
+"""Notes, warnings and progress, on standard error."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+from firstsight import progress, words
+
+QUIET_SECONDS = 15
+"""Off a terminal, progress is a plain line this often."""
+
+
+def complain(message: str) -> NoReturn:
+    print(f"firstsight: {words.printable(message)}", file=sys.stderr)
+    sys.exit(1)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        lead = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(lead + words.printable(record.getMessage()), file=sys.stderr)
+
+
+@contextmanager
+def working() -> Iterator[None]:
+    """Show what the library says while the block runs."""
+    log, notes = logging.getLogger("firstsight"), _Notes()
+    log.setLevel(logging.INFO)
+    log.addHandler(notes)
+    try:
+        with _spinner() if sys.stderr.isatty() else _lines():
+            yield
+    finally:
+        log.removeHandler(notes)
+
+
+@contextmanager
+def _spinner() -> Iterator[None]:
+    from rich.console import Console
+    from rich.live import Live
+    from rich.spinner import Spinner
+    from rich.text import Text
+
+    spinner = Spinner("dots")
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+    with (
+        Live(spinner, console=console, transient=True, redirect_stdout=False),
+        progress.listening(lambda status: spinner.update(text=Text(words.printable(status)))),
+    ):
+        yield
+
+
+@contextmanager
+def _lines() -> Iterator[None]:
+    due = time.monotonic() + QUIET_SECONDS
+
+    def tell(status: str) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + QUIET_SECONDS
+            print(f"... {words.printable(status)}", file=sys.stderr)
+
+    with progress.listening(tell):
+        yield

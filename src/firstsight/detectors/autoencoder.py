@@ -1,0 +1,87 @@
+"""A denoising autoencoder of the baseline. What it cannot rebuild is unusual."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from firstsight.detectors.base import Arrays, Detector, Settings
+from firstsight.features.rows import Lesson, Rows
+from firstsight.features.scaling import Scaler
+from firstsight.maths.tails import Floats
+
+BLOCK = 16_384
+
+
+class AutoencoderSettings(Settings):
+    hidden: PositiveInt = 128
+    latent: PositiveInt = 32
+    noise: float = Field(0.3, ge=0)
+    """Standard deviation of what is added to the scaled input while learning."""
+    steps: PositiveInt = 1500
+    batch: PositiveInt = 256
+    learning_rate: float = Field(0.003, gt=0)
+
+
+class Autoencoder(Detector[AutoencoderSettings]):
+    """Learns with PyTorch, and scores with NumPy so that scoring need not wait for its import."""
+
+    settings_type = AutoencoderSettings
+
+    def fit(self, lesson: Lesson, seed: int) -> None:
+        import torch
+
+        settings = self.settings
+        self._scaler = Scaler.fit(lesson.normal)
+        x = torch.from_numpy(self._scaler(lesson.normal))
+        random = torch.Generator().manual_seed(seed)
+        widths = (x.shape[1], settings.hidden, settings.latent, settings.hidden, x.shape[1])
+        layers = [
+            (torch.randn(a, b, generator=random) / a**0.5, torch.zeros(b))
+            for a, b in pairwise(widths)
+        ]
+        weights = [part.requires_grad_() for layer in layers for part in layer]
+        optimiser = torch.optim.Adam(weights, fused=True)
+        steps = min(settings.steps, 200 + 150 * len(x) // settings.batch)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, settings.learning_rate, steps)
+        for _ in range(steps):
+            clean = x[torch.randint(len(x), (settings.batch,), generator=random)]
+            noisy = clean + settings.noise * torch.randn(clean.shape, generator=random)
+            optimiser.zero_grad()
+            (_through(layers, noisy) - clean).square().mean().backward()
+            optimiser.step()
+            schedule.step()
+        self._layers = [(w.detach().numpy(), b.detach().numpy()) for w, b in layers]
+
+    def score(self, rows: Rows) -> Floats:
+        errors = np.empty(len(rows))
+        for low in range(0, len(rows), BLOCK):
+            # Double precision, because rounding in a matrix product depends on the batch's size.
+            x = self._scaler(rows[low : low + BLOCK]).astype(np.float64)
+            errors[low : low + BLOCK] = np.square(_through(self._layers, x) - x).mean(1)
+        return np.log(errors + 1e-9)
+
+    def latent(self, rows: Rows) -> Floats:
+        """The code that each row is squeezed into."""
+        code: Floats = _through(self._layers[:2], self._scaler(rows).astype(np.float64))
+        return code
+
+    def arrays(self) -> Arrays:
+        arrays = self._scaler.arrays()
+        for at, (weight, bias) in enumerate(self._layers):
+            arrays |= {f"weight.{at}": weight, f"bias.{at}": bias}
+        return arrays
+
+    def restore(self, arrays: Arrays) -> None:
+        self._scaler = Scaler.restore(arrays)
+        self._layers = [(arrays[f"weight.{at}"], arrays[f"bias.{at}"]) for at in range(4)]
+
+
+def _through(layers: list[tuple[Any, Any]], x: Any) -> Any:
+    """The forward pass, for tensors and arrays alike. The code and the output are linear."""
+    for at, (weight, bias) in enumerate(layers):
+        x = x @ weight + bias
+        if at % 2 == 0:
+            x = x.clip(0)
+    return x

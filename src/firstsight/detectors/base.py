@@ -1,0 +1,48 @@
+"""What every detector promises. tests/detectors/test_contract.py holds each one to it."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Generic, TypeVar
+
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from firstsight.features.rows import Lesson, Rows
+from firstsight.maths.tails import Floats
+
+Arrays = dict[str, NDArray[Any]]
+
+
+class Settings(BaseModel):
+    """A detector's hyperparameters. They are saved with it, as JSON."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+S = TypeVar("S", bound=Settings)
+
+
+class Detector(ABC, Generic[S]):
+    settings_type: ClassVar[type[Settings]]
+
+    def __init__(self, settings: S) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def fit(self, lesson: Lesson, seed: int) -> None:
+        """Learn. The same lesson and seed give the same detector."""
+
+    @abstractmethod
+    def score(self, rows: Rows) -> Floats:
+        """One finite number per row; higher is more suspicious.
+
+        A score depends on its row and on the earlier rows of its sequence, and on nothing else.
+        Missing cells and unseen categories are allowed.
+        """
+
+    @abstractmethod
+    def arrays(self) -> Arrays:
+        """Everything that was learnt, as plain arrays."""
+
+    @abstractmethod
+    def restore(self, arrays: Arrays) -> None:
+        """Become the detector that gave these `arrays`."""

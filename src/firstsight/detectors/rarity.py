@@ -1,0 +1,100 @@
+"""Rarity: how seldom the baseline reached each of a row's values."""
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from firstsight.detectors.base import Arrays, Detector, Settings
+from firstsight.features.rows import Column, Lesson, Rows
+from firstsight.maths.tails import Floats, Tail
+
+
+class RaritySettings(Settings):
+    decay: float = Field(0.5, ge=0, le=1)
+    """A row's second rarest value counts this much of its rarest, and so on down."""
+    prior_rows: int = Field(24, ge=0)
+    """Imagined ordinary rows with some evidence, so that a short baseline is not overtrusted."""
+    prior_scale: float = Field(0.35, gt=0)
+
+
+class Rarity(Detector[RaritySettings]):
+    """Judges the evidence columns, within each stratum. Where there are none, judges them all."""
+
+    settings_type = RaritySettings
+
+    def fit(self, lesson: Lesson, seed: int) -> None:
+        rows = lesson.normal
+        ranks = np.arange(self.settings.prior_rows) + 0.5
+        prior = -self.settings.prior_scale * np.log(ranks / self.settings.prior_rows)
+        self._learnt: Arrays = {}
+        for stratum, chosen in enumerate(_strata(rows)):
+            for at, column in _judged(rows):
+                cells, name = rows.values[chosen, at].astype(float), f"{stratum}.{at}"
+                if column.levels is not None:
+                    counts = np.bincount(_codes(cells, column), minlength=len(column.levels) + 2)
+                    self._learnt[name] = np.log((len(cells) + 1) / (counts + 0.5))
+                elif column.role == "evidence":
+                    sample = np.concatenate([cells, prior])
+                    self._learnt[name] = Tail.fit(sample, self.settings.prior_scale).knots
+                else:
+                    self._learnt[name] = Tail.fit(_log(cells), 0.25).knots
+                    self._learnt[f"{name}.low"] = Tail.fit(-_log(cells), 0.25).knots
+                    gaps = np.isnan(cells).sum()
+                    self._learnt[f"{name}.gap"] = np.log([(len(cells) + 1) / (gaps + 1)])
+
+    def score(self, rows: Rows) -> Floats:
+        surprise = np.sort(self.by_column(rows), axis=1)
+        total: Floats = (surprise * self.settings.decay ** np.arange(surprise.shape[1])[::-1]).sum(
+            1
+        )
+        return total
+
+    def by_column(self, rows: Rows) -> Floats:
+        """The surprise, in nats, of each cell that is judged."""
+        judged = _judged(rows)
+        surprise = np.zeros((len(rows), len(judged)))
+        for stratum, chosen in enumerate(_strata(rows)):
+            for place, (at, column) in enumerate(judged):
+                cells = rows.values[chosen, at].astype(float)
+                surprise[chosen, place] = self._surprise(cells, column, f"{stratum}.{at}")
+        return surprise
+
+    def _surprise(self, cells: Floats, column: Column, name: str) -> Floats:
+        learnt: Floats = self._learnt[name]
+        if column.levels is not None:
+            return learnt[_codes(cells, column)]
+        if column.role == "evidence":
+            return Tail(learnt).surprise(np.nan_to_num(cells))
+        logs = _log(cells)
+        either = np.maximum(
+            Tail(learnt).surprise(logs), Tail(self._learnt[f"{name}.low"]).surprise(-logs)
+        )
+        return np.where(np.isnan(cells), self._learnt[f"{name}.gap"], either)
+
+    def arrays(self) -> Arrays:
+        return self._learnt
+
+    def restore(self, arrays: Arrays) -> None:
+        self._learnt = arrays
+
+
+def _judged(rows: Rows) -> list[tuple[int, Column]]:
+    every = list(enumerate(rows.columns))
+    return [(at, column) for at, column in every if column.role == "evidence"] or every
+
+
+def _strata(rows: Rows) -> list[NDArray[np.bool_]]:
+    for at, column in enumerate(rows.columns):
+        if column.role == "stratum" and column.levels:
+            codes = np.minimum(_codes(rows.values[:, at], column), len(column.levels) - 1)
+            return [codes == code for code in range(len(column.levels))]
+    return [np.ones(len(rows), bool)]
+
+
+def _codes(cells: NDArray[np.floating], column: Column) -> NDArray[np.intp]:
+    """Category codes, with a gap as one more value after the unseen one."""
+    return np.nan_to_num(cells, nan=len(column.levels or ()) + 1).astype(np.intp)
+
+
+def _log(cells: Floats) -> Floats:
+    return np.arcsinh(cells)

@@ -1,0 +1,57 @@
+"""Boosted trees that tell the baseline from synthetic attack vectors and from known attacks."""
+
+import lightgbm
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from firstsight.detectors.base import Arrays, Detector, Settings
+from firstsight.features.rows import Lesson, Rows
+from firstsight.maths.tails import Floats
+
+
+class TreesSettings(Settings):
+    trees: PositiveInt = 120
+    leaves: int = Field(31, ge=2)
+    learning_rate: float = Field(0.1, gt=0)
+    column_share: float = Field(0.5, gt=0, le=1)
+    """Of the columns, the share that each tree sees, so that no single one carries the answer."""
+    synthetic_weight: float = Field(0.3, ge=0)
+    """The weight of all synthetic rows together, against that of the baseline."""
+
+
+class Trees(Detector[TreesSettings]):
+    settings_type = TreesSettings
+
+    def fit(self, lesson: Lesson, seed: int) -> None:
+        settings, real, made = self.settings, lesson.rows, lesson.synthetic
+        each = settings.synthetic_weight * (lesson.family == 0).sum() / max(len(made), 1)
+        data = lightgbm.Dataset(
+            np.concatenate([real.values, made.values]),
+            label=np.concatenate([lesson.family != 0, np.ones(len(made))]),
+            weight=np.concatenate([np.ones(len(real)), np.full(len(made), each)]),
+            categorical_feature=np.flatnonzero(real.categorical).tolist(),
+        )
+        parameters = {
+            "objective": "binary",
+            "num_leaves": settings.leaves,
+            "learning_rate": settings.learning_rate,
+            "feature_fraction": settings.column_share,
+            "lambda_l2": 1.0,
+            "monotone_constraints": [int(column.role == "evidence") for column in real.columns],
+            "seed": seed,
+            "deterministic": True,
+            "force_col_wise": True,
+            "verbosity": -1,
+        }
+        self._booster = lightgbm.train(parameters, data, settings.trees)
+
+    def score(self, rows: Rows) -> Floats:
+        if not len(rows):
+            return np.zeros(0)
+        return np.asarray(self._booster.predict(rows.values, raw_score=True), float)
+
+    def arrays(self) -> Arrays:
+        return {"booster": np.frombuffer(self._booster.model_to_string().encode(), np.uint8)}
+
+    def restore(self, arrays: Arrays) -> None:
+        self._booster = lightgbm.Booster(model_str=arrays["booster"].tobytes().decode())

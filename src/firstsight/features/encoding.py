@@ -1,0 +1,52 @@
+"""From a frame's columns to `Rows`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from firstsight import words
+from firstsight.errors import FirstsightError
+from firstsight.features.rows import Column, Rows
+
+MOST_LEVELS = 200
+LARGEST = 1e30
+"""Infinities become this, which stays finite in single precision."""
+
+
+def columns_of(table: pl.DataFrame) -> tuple[Column, ...]:
+    """Describe a training table: text columns are categories of their commonest values."""
+
+    def levels(cells: pl.Series) -> tuple[str, ...]:
+        counts = _text(cells).drop_nulls().rename("value").value_counts()
+        return tuple(counts.sort("count", "value", descending=[True, False])["value"][:MOST_LEVELS])
+
+    return tuple(
+        Column(name=cells.name, levels=levels(cells) if cells.dtype == pl.String else None)
+        for cells in table
+    )
+
+
+def encode(frame: pl.DataFrame, columns: Sequence[Column], sequence: str | None = None) -> Rows:
+    """`sequence` names a column whose runs of equal values are each one host's rows in time."""
+    if absent := [column.name for column in columns if column.name not in frame]:
+        raise FirstsightError(
+            f"lacks {words.count(len(absent), 'column')} that the model learnt from: "
+            + words.listing(absent)
+        )
+    values = np.empty((len(frame), len(columns)), np.float32)
+    for at, column in enumerate(columns):
+        cells = frame[column.name]
+        if column.levels is None:
+            values[:, at] = cells.cast(pl.Float64).clip(-LARGEST, LARGEST).to_numpy()
+        else:
+            code = _text(cells).cast(pl.Enum(column.levels), strict=False).to_physical()
+            known = code.cast(pl.Float32).fill_null(len(column.levels))
+            values[:, at] = np.where(cells.is_null().to_numpy(), np.nan, known.to_numpy())
+    runs = None if sequence is None else frame[sequence].rle_id().cast(pl.Int64).to_numpy()
+    return Rows(tuple(columns), values, runs)
+
+
+def _text(cells: pl.Series) -> pl.Series:
+    """ "TCP" and " tcp" are one value."""
+    return cells.cast(pl.String).str.strip_chars().str.to_lowercase()

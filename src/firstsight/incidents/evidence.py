@@ -1,0 +1,95 @@
+"""Scored conversations as evidence: who acted, in what way, and how it adds up."""
+
+import numpy as np
+import polars as pl
+
+from firstsight.features.context import BEHAVIOURS
+from firstsight.maths.tails import blurred_threshold
+
+KINDS = (
+    "beacon", "scan", "fan-out", "fan-in", "lateral movement", "port scan", "flood", "failures",
+    "upload", "new service", "unusual",
+)  # fmt: skip
+QUIET_DAYS = 3
+"""After more quiet days than a long weekend has, a host's next evidence opens a new incident."""
+TELLING = 0.6
+"""Evidence belongs to an incident if it scores at least this share of the strongest."""
+BLUR = 0.5
+"""By how many nats a score is expected to differ when the same thing happens again."""
+INCIDENT = ("actor", "theirs", "opened")
+FINDING = (*INCIDENT, "kind", "subject")
+
+c = pl.col
+
+
+def evidence_of(scored: pl.DataFrame, floor: float) -> pl.DataFrame:
+    """The conversations that score above `floor`, each with its `kind`, `actor` and `subject`."""
+    inbound, internal = c("direction") == "inbound", c("direction") == "internal"
+    strongest = pl.max_horizontal(BEHAVIOURS)
+    top = {name: c(name) == strongest for name in BEHAVIOURS}
+    cases = {
+        "unusual": strongest < 0.25,
+        "port scan": top["port_scan"],
+        "fan-in": top["fan_out"] & inbound,
+        "scan": top["fan_out"] & (2 * c("dead_peers") > c("new_peers")),
+        "lateral movement": top["fan_out"] & internal,
+        "fan-out": top["fan_out"],
+        "new service": top["new_service"],
+        **{name: top[name] for name in ("beacon", "upload", "flood", "failures")},
+    }
+    kind = pl.coalesce(pl.when(holds).then(pl.lit(name)) for name, holds in cases.items())
+    wide = c("kind").is_in(["fan-in", "scan", "lateral movement", "fan-out", "new service"])
+    theirs = inbound & (c("kind") != "fan-in")
+    port = pl.when(c("port") >= 0).then("port")
+    service = pl.concat_str("protocol", port, separator="/", ignore_nulls=True)
+    return (
+        scored.filter(c("score") > floor)
+        .with_columns(kind=kind, service=service, dst_port=pl.when(c("protocol") != "icmp").then(port))
+        .with_columns(
+            theirs=theirs,
+            actor=pl.when(theirs).then("peer").otherwise("host"),
+            target=pl.when(theirs).then("host").otherwise("peer"),
+            src_ip=pl.when(inbound).then("peer").otherwise("host"),
+            dst_ip=pl.when(inbound).then("host").otherwise("peer"),
+        )
+        .with_columns(
+            subject=pl.when(c("kind") == "port scan").then(pl.lit(""))
+            .when(wide).then("service")
+            .otherwise(pl.format("{} {}", "target", "service"))
+        )
+    )  # fmt: skip
+
+
+def grouped(evidence: pl.DataFrame) -> pl.DataFrame:
+    """The telling evidence, strongest incident first, with `opened` (a day) and `incident_score`.
+
+    An incident scores what its strongest finding does, and more for each day that the finding
+    recurs, and for each other finding, by halves.
+    """
+    days = evidence.select("actor", "theirs", "window").unique().sort("window")
+    opens = (c("window").diff() > QUIET_DAYS + 1).fill_null(True)
+    opened = pl.when(opens).then("window").forward_fill().over("actor", "theirs")
+    telling = evidence.join(days.with_columns(opened=opened), on=days.columns).filter(
+        c("score") >= TELLING * c("score").max().over(INCIDENT)
+    )
+    findings = telling.group_by(FINDING).agg(
+        finding_score=c("score").max() + c("window").n_unique().log()
+    )
+    ranked = c("finding_score").sort(descending=True)
+    margin = (ranked - TELLING * ranked.first()).clip(0).slice(1, 4)
+    support = (margin * 0.5 ** (pl.int_range(margin.len()) + 2)).sum()
+    incidents = findings.group_by(INCIDENT).agg(incident_score=(ranked.first() + support).round(2))
+    order = ["incident_score", "finding_score", "score"]
+    return (
+        telling.join(findings, on=FINDING)
+        .join(incidents, on=INCIDENT)
+        .sort(
+            -c(order[0]), *INCIDENT, -c(order[1]), "kind", "subject", -c(order[2]), "first", "key"
+        )
+    )
+
+
+def incident_threshold(held_back: list[float], days: float, per_day: float) -> float:
+    """The score that incidents like the held-back ones pass `per_day` times a day."""
+    scores = np.sort(held_back)[::-1]
+    return round(blurred_threshold(scores, per_day * days, np.ones(len(scores)), BLUR), 2)

@@ -1,0 +1,119 @@
+"""Incidents of a network, each with the flows that it rests on."""
+
+import hashlib
+import ipaddress
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+import polars as pl
+
+from firstsight.incidents.evidence import FINDING, INCIDENT
+from firstsight.incidents.incident import MOST_ROWS, Incident
+from firstsight.incidents.stories import story
+
+MOST_NAMED = 20
+MOST_FINDINGS = 4
+STEPS = 120
+
+c = pl.col
+
+
+def incidents_of(raised: pl.DataFrame, flows: Iterable[pl.DataFrame]) -> list[Incident]:
+    """`raised` comes from `evidence.grouped`; `flows` have `key`, `row`, `start`, `id`, `file`."""
+    if raised.is_empty():
+        return []
+    raised = raised.with_columns(rank=pl.struct(INCIDENT).rle_id() + 1).with_columns(
+        began=c("first").min().over("rank"), ended=c("last").max().over("rank")
+    )
+    cited, steps = (part.partition_by("rank", as_dict=True) for part in _cite(raised, flows))
+    return [
+        _incident(evidence, cited[rank], steps[rank])
+        for rank, evidence in raised.partition_by("rank", as_dict=True).items()
+    ]
+
+
+def _cite(raised: pl.DataFrame, flows: Iterable[pl.DataFrame]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Per incident: the first flows of its strongest evidence, and its flows per step and file."""
+    wanted = raised.select("key", "rank", "began", "ended", "score")
+    length = (c("ended") - c("began")).dt.total_microseconds() // STEPS + 1
+    since = (c("start") - c("began")).dt.total_microseconds()
+    step = c("began") + pl.duration(microseconds=since // length * length)
+    cited: list[pl.DataFrame] = []
+    steps = []
+    for chunk in flows:
+        found = chunk.select("key", "row", "start", "id", "file").join(wanted, on="key")
+        steps.append(found.group_by("rank", "file", step=step).len())
+        best = pl.concat([*cited, found]).sort(-c("score"), "start", "row")
+        cited = [best.filter(pl.int_range(pl.len()).over("rank") < MOST_ROWS)]
+    return cited[0].sort("start", "row"), pl.concat(steps)
+
+
+def _incident(evidence: pl.DataFrame, cited: pl.DataFrame, steps: pl.DataFrame) -> Incident:
+    top = evidence.row(0, named=True)
+    order = evidence.select(pl.struct(FINDING).rle_id()).to_series()
+    findings = int(order[-1]) + 1
+    first, *others = (
+        story(evidence.filter(order == n)) for n in range(min(findings, MOST_FINDINGS))
+    )
+    reasons = [*first.normal, *(f"Also: {other.happened}" for other in others)]
+    if findings > MOST_FINDINGS:
+        reasons.append(f"And {findings - MOST_FINDINGS:,} more like these.")
+    peers, services = (evidence[name].unique(maintain_order=True) for name in ("target", "service"))
+    return Incident(
+        id=_id(top["actor"], top["theirs"], top["opened"]),
+        rank=top["rank"],
+        score=top["incident_score"],
+        kind=top["kind"],
+        summary=first.happened,
+        reasons=reasons,
+        host=top["actor"],
+        start=top["began"],
+        end=top["ended"],
+        peers=peers[:MOST_NAMED].to_list(),
+        peer_count=len(peers),
+        services=services[:MOST_NAMED].to_list(),
+        flows=int(evidence["flows"].sum()),
+        rows=cited["row"].to_list(),
+        flow_ids=cited["id"].to_list(),
+        files=steps["file"].drop_nulls().unique().sort().to_list(),
+        filter=packet_filter(evidence),
+        timeline=steps.group_by("step").agg(c("len").sum()).sort("step").rows(),
+    )
+
+
+def _id(actor: str, theirs: bool, day: int) -> str:
+    date = datetime(1970, 1, 1) + timedelta(days=day)
+    return f"{date:%Y%m%d}-{hashlib.sha256(f'{actor} {theirs}'.encode()).hexdigest()[:10]}"
+
+
+def packet_filter(evidence: pl.DataFrame, most: int = 6) -> str | None:
+    """A pcap filter of the actor's traffic, narrowed to its peers and services if they are few.
+
+    It is pasted into a shell, so only what has the shape of an address or a number enters it.
+    """
+    ends = {name: evidence[name].unique().sort() for name in ("actor", "target")}
+    hosts = {
+        name: [_host(address) for address in found[: most + 1]] for name, found in ends.items()
+    }
+    ports = evidence.select("protocol", "dst_port").unique().sort(pl.all()).head(most + 1).rows()
+    services = [_service(*service) for service in ports]
+    if None in hosts["actor"]:
+        return None
+    narrow = [terms for terms in (*hosts.values(), services) if len(terms) <= most and all(terms)]
+    either = [" or ".join(map(str, terms)) for terms in narrow]
+    return " and ".join(f"({term})" if " or " in term else term for term in either)
+
+
+def _host(address: str) -> str | None:
+    try:
+        return f"host {ipaddress.ip_address(address.partition('%')[0])}"
+    except ValueError:
+        return None
+
+
+def _service(protocol: str, port: int | None) -> str | None:
+    if protocol == "icmp":
+        return "icmp or icmp6"
+    if protocol in ("tcp", "udp", "sctp"):
+        return protocol if port is None else f"{protocol} port {port}"
+    return None

@@ -1,0 +1,96 @@
+"""A model's folder: model.json and checksummed parts, replaced in one step."""
+
+import hashlib
+import json
+import os
+import re
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from firstsight.errors import InputError
+from firstsight.files import replacing
+from firstsight.model.manifest import FORMAT, Manifest
+
+MANIFEST = "model.json"
+_PART = re.compile(r"[0-9a-f]{12}-[\w-]+\.(safetensors|parquet)")
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def check_free(folder: Path) -> None:
+    """Refuse a place that holds something else, or that cannot be written."""
+    if folder.exists() and not _holds_model(folder) and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(folder, "holds something other than a model; name a new or empty folder")
+    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(folder, f"cannot be written: {nearest} is not a writable folder")
+
+
+def write(folder: Path, manifest: Manifest, parts: Mapping[str, bytes]) -> None:
+    """Parts are named by content and model.json goes last, so a reader sees one whole model."""
+    check_free(folder)
+    if _holds_model(folder):
+        _fill(folder, manifest, parts)
+        return
+    folder = folder.resolve()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".firstsight-") as scratch:
+        draft = Path(scratch) / "model"
+        draft.mkdir()
+        _fill(draft, manifest, parts)
+        if folder.exists():
+            draft.chmod(folder.stat().st_mode)
+        draft.replace(folder)
+
+
+def read(folder: Path) -> tuple[Manifest, dict[str, bytes]]:
+    if not (folder / MANIFEST).is_file():
+        raise InputError(folder, f"is not a model: it has no {MANIFEST}. `learn` makes one")
+    try:
+        stated = json.loads((folder / MANIFEST).read_bytes())
+        if stated["format"] > FORMAT:
+            cause = f"has format {stated['format']}, and this firstsight reads {FORMAT}; upgrade"
+            raise InputError(folder, cause)
+        manifest = Manifest.model_validate(stated)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise InputError(folder / MANIFEST, f"is damaged: {first['msg']}", place) from error
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InputError(folder / MANIFEST, "is damaged, or is not firstsight's") from error
+    parts = {}
+    for name, digest in manifest.files.items():
+        file = folder / _file_name(name, digest)
+        if not _PART.fullmatch(_file_name(name, digest)) or not file.is_file():
+            raise InputError(folder, f"is damaged: {file.name} is missing")
+        parts[name] = file.read_bytes()
+        if checksum(parts[name]) != digest:
+            raise InputError(file, "is damaged: its checksum is wrong")
+    return manifest, parts
+
+
+def _holds_model(folder: Path) -> bool:
+    """Other programs write a model.json too; ours has its parts beside it."""
+    return (folder / MANIFEST).is_file() and any(_PART.fullmatch(f.name) for f in folder.iterdir())
+
+
+def _file_name(name: str, digest: str) -> str:
+    return f"{digest[:12]}-{name}"
+
+
+def _fill(folder: Path, manifest: Manifest, parts: Mapping[str, bytes]) -> None:
+    files = {_file_name(name, manifest.files[name]): content for name, content in parts.items()}
+    files[MANIFEST] = manifest.model_dump_json(indent=1).encode()
+    for name, content in files.items():
+        with replacing(folder / name) as draft, draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+    for stale in folder.iterdir():
+        if _PART.fullmatch(stale.name) and stale.name not in files:
+            stale.unlink()

@@ -1,0 +1,56 @@
+"""The contents of model.json."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from firstsight.features.rows import Column
+
+FORMAT = 1
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class NetworkFacts(_Record):
+    """What only a model of flows has."""
+
+    home: list[str]
+    fields: list[str]
+    """The flow fields that the baseline had, and that other input must have too."""
+    watched: int
+    evidence_floor: float
+    """A conversation that scores no higher is not evidence."""
+    held_back_days: float
+    held_back_incidents: list[float]
+    """The highest incident scores of the held-back part, from which a budget gets its threshold."""
+    incidents_per_day: float
+
+
+class Facts(_Record):
+    """How a model was learnt, and where its alerts begin."""
+
+    baseline: str
+    """What it learnt from, in words."""
+    seed: int
+    false_alarm_rate: float
+    threshold: float
+    columns: tuple[Column, ...]
+    usual: dict[str, tuple[float, float]] = {}
+    """For a table: the range that held the middle 98% of each number."""
+    network: NetworkFacts | None = None
+
+
+class SavedMember(_Record):
+    settings: dict[str, Any]
+    weight: float
+
+
+class Manifest(_Record):
+    format: int
+    written_by: str
+    facts: Facts
+    members: dict[str, SavedMember]
+    files: dict[str, str]
+    """Each part's SHA-256. Its file is named after both."""

@@ -1,0 +1,44 @@
+"""`demo`: the real pipeline, on a simulated network."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from firstsight import progress
+from firstsight.errors import InputError
+from firstsight.incidents.incident import Findings
+from firstsight.incidents.report import write_report
+from firstsight.pipeline.detecting import detect
+from firstsight.pipeline.learning import learn
+from firstsight.pipeline.options import LearnOptions
+from firstsight.synthetic.simulator import Attack, simulate, write_zeek
+
+BASELINE, EXAM = "simulated-baseline.conn.log", "simulated-exam.conn.log"
+MODEL, REPORT = "simulated-model", "simulated-report.html"
+
+
+@dataclass(frozen=True)
+class Demo:
+    findings: Findings
+    planted: dict[Attack, int | None]
+    """The rank of the first incident that cites mostly this attack's flows, if one does."""
+    report: Path
+
+
+def demo(folder: str | Path = "firstsight-demo", seed: int = 0) -> Demo:
+    """Write simulated Zeek logs to `folder`, learn from the first, and detect on the second."""
+    folder = Path(folder)
+    if folder.is_file():
+        raise InputError(folder, "is a file; name a folder")
+    progress.report("simulating a network")
+    simulation = simulate(seed=seed)
+    write_zeek(simulation.baseline, folder / BASELINE)
+    write_zeek(simulation.exam, folder / EXAM)
+    learn(folder / BASELINE, folder / MODEL, LearnOptions(home=simulation.home, seed=seed))
+    findings = detect(folder / EXAM, folder / MODEL)
+    write_report(findings, folder / REPORT)
+
+    def rank_of(attack: Attack) -> int | None:
+        planted = (simulation.exam["label"] == attack.name).to_numpy()
+        return next((i.rank for i in findings.incidents if planted[i.rows].mean() > 0.5), None)
+
+    return Demo(findings, {a: rank_of(a) for a in simulation.attacks}, folder / REPORT)

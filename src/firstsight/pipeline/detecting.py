@@ -1,0 +1,145 @@
+"""`detect`."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+
+import polars as pl
+
+from firstsight import progress
+from firstsight.detectors.rarity import Rarity
+from firstsight.errors import FirstsightError
+from firstsight.features.rhythm import SPELL_US
+from firstsight.features.spool import Spool
+from firstsight.incidents import network, table
+from firstsight.incidents.allow import AllowList
+from firstsight.incidents.evidence import KINDS, evidence_of, grouped, incident_threshold
+from firstsight.incidents.incident import Findings
+from firstsight.model import Model
+from firstsight.pipeline.learn_network import learn_network
+from firstsight.pipeline.learning import check, spooled
+from firstsight.pipeline.options import LearnOptions
+from firstsight.pipeline.reading import open_flows
+from firstsight.pipeline.scoring import loaded, open_for, table_scores
+from firstsight.pipeline.traffic import Traffic, numbered
+from firstsight.read import Input, ReadOptions, Source
+
+log = logging.getLogger(__name__)
+
+LONGEST_BASELINE = timedelta(days=7)
+ACTIVITY_STEPS = 240
+
+c = pl.col
+
+
+def detect(
+    inputs: Input | Sequence[Input],
+    model: Model | str | Path | None = None,
+    allow: str | Path | None = None,
+    options: LearnOptions | None = None,
+    reading: ReadOptions | None = None,
+) -> Findings:
+    """Ranked incidents. With no model, the first third of the flows (a week at most) teaches one.
+
+    `options` are for that learning. With a model, only `incidents_per_day` may be given.
+    """
+    options = options or LearnOptions()
+    check(options)
+    allowed = None if allow is None else AllowList.load(Path(allow), KINDS)
+    if model is None:
+        reading = replace(reading or ReadOptions(), label=options.label)
+        source = open_flows(inputs, reading, "so it has no earliest part; `learn` a model first")
+        model, flows = _learn_from_start(source, options)
+        return _network_findings(flows, source, model, allowed, options)
+    if fixed := sorted(options.model_fields_set - {"incidents_per_day"}):
+        flag = fixed[0].replace("_", "-")
+        raise FirstsightError(f"--{flag} is settled when a model is learnt; give it to `learn`")
+    model = loaded(model)
+    source = open_for(model, inputs, reading)
+    if model.kind == "flows":
+        return _network_findings(numbered(source.chunks()), source, model, allowed, options)
+    if allowed or options.model_fields_set:
+        raise FirstsightError("an allow-list or a budget per day needs flows, and this is a table")
+    return _table_findings(source, model)
+
+
+def _learn_from_start(
+    source: Source, options: LearnOptions
+) -> tuple[Model, Iterable[pl.DataFrame]]:
+    flows = spooled(source.chunks())
+    seconds = flows.scan().select(c("start").dt.truncate("1s").unique().sort()).collect()["start"]
+    # From a little way in, so that a stray date years back does not use up the week.
+    cut = min(seconds[len(seconds) // 3], seconds[len(seconds) // 1000] + LONGEST_BASELINE)
+    early = Spool()
+    for chunk in flows:
+        early.append(chunk.filter(c("start") < cut))
+    model = learn_network(early, options)
+    log.info(
+        "With no --model, learnt from the first %s. What was already going on then counts as normal.",
+        model.facts.baseline,
+    )
+    return model, (chunk.filter(c("start") >= cut) for chunk in flows)
+
+
+def _network_findings(
+    flows: Iterable[pl.DataFrame],
+    source: Source,
+    model: Model,
+    allowed: AllowList | None,
+    options: LearnOptions,
+) -> Findings:
+    facts = model.facts.network
+    assert facts
+    given = "incidents_per_day" in options.model_fields_set
+    budget = options.incidents_per_day if given else facts.incidents_per_day
+    threshold = incident_threshold(facts.held_back_incidents, facts.held_back_days, budget)
+    traffic = Traffic(flows, model, keep=("row", "start", "id", "file"))
+    findings = Findings(
+        incidents=[],
+        rows=traffic.tally.flows,
+        files=source.files,
+        baseline=model.facts.baseline,
+        threshold=threshold,
+    )
+    if not findings.rows:
+        return findings
+    evidence = pl.concat(evidence_of(part, facts.evidence_floor) for part in traffic.scored())
+    if allowed:
+        covered = allowed.covers(evidence)
+        findings.silenced = int(evidence["flows"].filter(covered).sum())
+        evidence = evidence.filter(~covered)
+    progress.report("grouping incidents")
+    raised = grouped(evidence).filter(c("incident_score") > threshold)
+    findings.incidents = network.incidents_of(raised, traffic.flows)
+    times = traffic.flows.scan().select(c("start").min(), end=c("start").max()).collect()
+    findings.start, findings.end = times.row(0)
+    findings.activity = _activity(traffic.tally.spells).rows()
+    return findings
+
+
+def _activity(spells: pl.DataFrame) -> pl.DataFrame:
+    first, spell = c("spell").min(), c("spell")
+    length = (spell.max() - first) // ACTIVITY_STEPS + 1
+    step = ((spell - (spell - first) % length) * SPELL_US).cast(pl.Datetime("us", "UTC"))
+    return spells.with_columns(step).group_by("spell").agg(c("flows").sum()).sort("spell")
+
+
+def _table_findings(source: Source, model: Model) -> Findings:
+    assert isinstance(model.memory, Rarity)
+    rows, alerts, cells = 0, [], []
+    for scores, chunk in table_scores(source, model):
+        alert = scores["score"] > model.facts.threshold
+        rows += len(chunk)
+        alerts.append(scores.filter(alert))
+        cells.append(chunk.filter(alert).select(column.name for column in model.facts.columns))
+    return Findings(
+        incidents=table.incidents_of(
+            pl.concat(alerts), pl.concat(cells), model.facts, model.memory, source.files
+        ),
+        rows=rows,
+        files=source.files,
+        baseline=model.facts.baseline,
+        threshold=round(model.facts.threshold, 2),
+    )

@@ -1,0 +1,76 @@
+"""The table detector as a scikit-learn estimator."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from firstsight.maths.tails import Floats
+from firstsight.pipeline.labels import families, family_of
+from firstsight.pipeline.learn_table import fit_table
+from firstsight.pipeline.options import LearnOptions
+from firstsight.pipeline.scoring import score
+from firstsight.read import ReadOptions, open_inputs
+
+
+class TableDetector(BaseEstimator):  # type: ignore[misc]
+    """Learns from every column of `X`. As in PyOD, higher scores and 1 mean suspicious.
+
+    >>> TableDetector(false_alarm_rate=0.01).fit(baseline).predict(new_rows)  # doctest: +SKIP
+    """
+
+    def __init__(
+        self,
+        false_alarm_rate: float = 0.001,
+        benign: object = 0,
+        members: Sequence[str] = (),
+        seed: int = 0,
+    ) -> None:
+        self.false_alarm_rate = false_alarm_rate
+        self.benign = benign
+        self.members = members
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Rows whose `y` is not `benign` are known attacks."""
+        table = open_inputs(_frame(X), ReadOptions(as_table=True)).collect()
+        family = np.zeros(len(table), np.int32)
+        if y is not None:
+            given = np.asarray(y).ravel()
+            labels = pl.Series("y", given.astype(int if given.dtype == bool else str))
+            known = families(labels, "y", [str(self.benign)])
+            family = labels.to_frame().select(family_of(pl.col("y"), known))["y"].to_numpy()
+        options = LearnOptions(
+            false_alarm_rate=self.false_alarm_rate,
+            members=dict.fromkeys(self.members, 1.0),
+            seed=self.seed,
+        )
+        self.model_ = fit_table(table, family, options)
+        self.n_features_in_ = table.width
+        self.classes_ = np.array([0, 1])
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """The score less the threshold: above 0 is an alert."""
+        check_is_fitted(self)
+        return score(_frame(X), self.model_)["score"].to_numpy() - self.model_.facts.threshold
+
+    def predict(self, X: Any) -> NDArray[np.int_]:
+        return (self.decision_function(X) > 0).astype(int)
+
+    def __sklearn_tags__(self) -> Any:
+        """A classifier, so that scorers such as `roc_auc` read `decision_function`."""
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "classifier"
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def _frame(X: Any) -> Any:
+    if hasattr(X, "columns"):
+        return X
+    return pl.from_numpy(X.toarray() if hasattr(X, "toarray") else np.asarray(X), orient="row")

@@ -1,0 +1,139 @@
+"""Learning from flows.
+
+The baseline is cut in two at its middle. The detectors learn from the earlier half, judged against
+the habits of the later one, so they see how much novelty is ordinary. Thresholds come from the
+later half, judged against the habits of the earlier one. The model then keeps the habits of both.
+"""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+
+from firstsight import addresses, progress, words
+from firstsight.errors import FirstsightError
+from firstsight.features.baseline import Baseline
+from firstsight.features.context import COLUMNS, in_context, rows_of
+from firstsight.features.fields import Fields
+from firstsight.features.home import infer_home
+from firstsight.features.keys import keyed
+from firstsight.features.rows import Lesson, Rows
+from firstsight.features.spool import Spool
+from firstsight.features.tally import Tally
+from firstsight.incidents.evidence import BLUR, INCIDENT, evidence_of, grouped
+from firstsight.maths.tails import blurred_threshold
+from firstsight.model import Model
+from firstsight.model.ensemble import Ensemble
+from firstsight.model.manifest import Facts, NetworkFacts
+from firstsight.pipeline.labels import families, family_of
+from firstsight.pipeline.options import LearnOptions
+from firstsight.synthetic.traffic import attack_rows
+
+MEMBERS = {"rarity": 1.0, "trees": 0.2, "autoencoder": 0.1}
+FEWEST_FLOWS = 20
+MOST_ROWS = 200_000
+"""Conversations that the detectors learn from, and flows that synthetic attacks start from."""
+SYNTHETIC_ATTACKS = 800
+ROWS_PER_EVENT = 5
+EVIDENCE_SHARE = 0.02
+
+c = pl.col
+
+
+def learn_network(flows: Spool, options: LearnOptions) -> Model:
+    home = list(options.home) or infer_home(flows)
+    attack = _is_attack(flows, options)
+    first, middle, last = _times(flows.scan().filter(~attack))
+    random = np.random.default_rng(options.seed)
+    earlier, later, attacks, fields, parents = Tally(), Tally(), Tally(), Fields(), []
+    for chunk in flows:
+        progress.report(f"learning: {earlier.flows + later.flows:,} of {flows.rows:,} flows")
+        fields.add(chunk)
+        chunk = keyed(chunk, addresses.networks(home))
+        attacks.add(chunk.filter(attack))
+        later.add(chunk.filter(~attack, c("start") >= middle))
+        earlier.add(early := chunk.filter(~attack, c("start") < middle))
+        parents.append(early.filter(_chosen(c("row"), 2 * MOST_ROWS / flows.rows, options.seed)))
+    if min(earlier.flows, later.flows) < FEWEST_FLOWS / 2:
+        raise FirstsightError(
+            f"{words.count(earlier.flows + later.flows, 'baseline flow')} over "
+            f"{words.span((last - first).total_seconds())} are too few to learn from; "
+            "a day or more of traffic is best"
+        )
+    progress.report("learning: habits")
+    before, after = _habits(earlier), _habits(later)
+    normal = _sample(in_context(earlier, after), random)
+    known = [_sample(in_context(attacks, after), random)] if attacks.flows else []
+    taught = Rows.concat([normal, *known])
+    made = attack_rows(pl.concat(parents), after, SYNTHETIC_ATTACKS, options.seed)
+    lesson = Lesson(taught, (np.arange(len(taught)) >= len(normal)).astype(np.int32), made)
+    held_back = _sample(in_context(later, before), random)
+    members = options.members or MEMBERS
+    ensemble = Ensemble.fit(lesson, held_back, members, options.settings, options.seed)
+
+    progress.report("learning: thresholds")
+    floor = float(np.quantile(ensemble.score(held_back), 1 - EVIDENCE_SHARE))
+    scores, evidence = [], []
+    for part in in_context(later, before):
+        part = part.with_columns(score=ensemble.score(rows_of(part)))
+        scores.append(part.group_by(c("score").round(2)).agg(c("flows").sum()))
+        evidence.append(evidence_of(part, floor))
+    score, size = pl.concat(scores).sort(pl.all()).to_numpy().T
+    incidents = grouped(pl.concat(evidence)).unique(INCIDENT)["incident_score"].top_k(1000)
+    options.warn_if_few(later.flows, "flow")
+    days = later.days()
+    later.merge(earlier)
+    baseline = _habits(later)
+    network = NetworkFacts(
+        home=home,
+        fields=fields.present(),
+        watched=baseline.watched,
+        evidence_floor=floor,
+        held_back_days=days,
+        held_back_incidents=sorted(incidents, reverse=True) or [floor],
+        incidents_per_day=options.incidents_per_day,
+    )
+    also = f", and {words.count(attacks.flows, 'known attack flow')}" if attacks.flows else ""
+    facts = Facts(
+        baseline=f"{words.count(later.flows, 'flow')} from {first:%Y-%m-%d %H:%M} "
+        f"to {last:%Y-%m-%d %H:%M} UTC{also}",
+        seed=options.seed,
+        false_alarm_rate=options.false_alarm_rate,
+        threshold=blurred_threshold(score, options.false_alarm_rate * size.sum(), size, BLUR),
+        columns=COLUMNS,
+        network=network,
+    )
+    return Model(facts, ensemble, baseline)
+
+
+def _is_attack(flows: Spool, options: LearnOptions) -> pl.Expr:
+    if options.label is None:
+        return c("start").is_null()
+    labels = flows.scan().select(c("label").unique()).collect().to_series()
+    return family_of(c("label"), families(labels, options.label, options.benign)) != 0
+
+
+def _times(flows: pl.LazyFrame) -> tuple[datetime, datetime, datetime]:
+    """The first, middle and last second with traffic. A burst or a stray date moves no middle."""
+    seconds = flows.select(c("start").dt.truncate("1s").unique().sort()).collect().to_series()
+    return seconds[0], seconds[len(seconds) // 2], seconds[-1]
+
+
+def _chosen(number: pl.Expr, share: float, seed: int) -> pl.Expr:
+    return number.hash(seed) / 2.0**64 <= share
+
+
+def _habits(tally: Tally) -> Baseline:
+    return Baseline.of(tally.conversations(), max(tally.watched()["watched"]))
+
+
+def _sample(parts: Iterator[pl.DataFrame], random: np.random.Generator) -> Rows:
+    """Rows to learn from. A scan is one event, however many conversations it makes."""
+    rows = []
+    for part in parts:
+        for behaviour, event in (("fan_out", "service_day"), ("port_scan", "pair_day")):
+            nth = (c(behaviour) > 0).cum_sum().over(event)
+            part = part.filter((c(behaviour) == 0) | (nth <= ROWS_PER_EVENT))
+        rows.append(rows_of(part).sample(MOST_ROWS, random))
+    return Rows.concat(rows).sample(MOST_ROWS, random)

@@ -1,0 +1,56 @@
+"""`learn`."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from firstsight import addresses, detectors
+from firstsight.errors import FirstsightError
+from firstsight.features.spool import Spool
+from firstsight.model import Model, folder
+from firstsight.pipeline.learn_network import learn_network
+from firstsight.pipeline.learn_table import learn_table
+from firstsight.pipeline.options import LearnOptions
+from firstsight.pipeline.traffic import numbered
+from firstsight.read import Input, ReadOptions, open_inputs
+
+
+def learn(
+    inputs: Input | Sequence[Input],
+    model: str | Path | None = None,
+    options: LearnOptions | None = None,
+    reading: ReadOptions | None = None,
+) -> Model:
+    """Learn what is normal from flows or a table, and save it in the folder `model` if given."""
+    options = options or LearnOptions()
+    check(options)
+    if model is not None:
+        folder.check_free(Path(model))
+    source = open_inputs(inputs, replace(reading or ReadOptions(), label=options.label))
+    if source.kind == "flows":
+        learnt = learn_network(spooled(source.chunks()), options)
+    else:
+        learnt = learn_table(source.collect(), options)
+    if model is not None:
+        learnt.save(model)
+    return learnt
+
+
+def check(options: LearnOptions) -> None:
+    """Find a mistake in the options before the input is read."""
+    addresses.networks(options.home)
+    for name in {*options.members, *options.settings}:
+        detectors.create(name, options.settings.get(name))
+    if options.benign and options.label is None:
+        raise FirstsightError("--benign needs --label, the column that holds that value")
+
+
+def spooled(chunks: Iterable[pl.DataFrame]) -> Spool:
+    flows = Spool()
+    for chunk in numbered(chunks):
+        flows.append(chunk)
+    if not flows.rows:
+        raise FirstsightError("the input holds no flows to learn from")
+    return flows

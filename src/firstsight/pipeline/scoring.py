@@ -1,0 +1,79 @@
+"""`score`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import polars as pl
+
+from firstsight.errors import FirstsightError, InputError
+from firstsight.features.encoding import encode
+from firstsight.features.keys import key_of
+from firstsight.features.tally import HOST_DAY
+from firstsight.model import Model
+from firstsight.pipeline.reading import name_of, open_flows
+from firstsight.pipeline.traffic import Traffic, numbered
+from firstsight.read import Input, ReadOptions, Source, open_inputs
+
+SHOWN = ("row", "start", "src_ip", "src_port", "dst_ip", "dst_port", "protocol", "id")
+
+
+def score(
+    inputs: Input | Sequence[Input], model: Model | str | Path, reading: ReadOptions | None = None
+) -> pl.DataFrame:
+    """One row per flow or table row, in the input's order, with `score` and `alert`."""
+    return pl.concat(score_chunks(inputs, model, reading))
+
+
+def score_chunks(
+    inputs: Input | Sequence[Input], model: Model | str | Path, reading: ReadOptions | None = None
+) -> Iterator[pl.DataFrame]:
+    """`score`, a piece at a time, for input that does not fit in memory."""
+    model = loaded(model)
+    source = open_for(model, inputs, reading)
+    if model.kind == "flows":
+        chunks = _flow_scores(source, model)
+    else:
+        chunks = (scores for scores, _ in table_scores(source, model))
+    for chunk in chunks:
+        yield chunk.with_columns(alert=pl.col("score") > model.facts.threshold)
+
+
+def loaded(model: Model | str | Path) -> Model:
+    return model if isinstance(model, Model) else Model.load(model)
+
+
+def open_for(model: Model, inputs: Input | Sequence[Input], reading: ReadOptions | None) -> Source:
+    """Open the inputs as the kind of thing that `model` learnt from."""
+    if model.kind == "flows":
+        return open_flows(inputs, reading, "and the model learnt from flows")
+    expect: dict[str, Literal["number", "text"]] = {
+        column.name: "number" if column.levels is None else "text" for column in model.facts.columns
+    }
+    return open_inputs(inputs, replace(reading or ReadOptions(), as_table=True, expect=expect))
+
+
+def table_scores(source: Source, model: Model) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+    """Each chunk's `row` and `score`, and the chunk."""
+    seen = 0
+    for chunk in source.chunks():
+        try:
+            rows = encode(chunk, model.facts.columns)
+        except FirstsightError as error:
+            raise InputError(name_of(source), str(error)) from error
+        numbers = pl.int_range(seen, seen := seen + len(chunk), eager=True)
+        yield pl.DataFrame({"row": numbers, "score": model.ensemble.score(rows)}), chunk
+
+
+def _flow_scores(source: Source, model: Model) -> Iterator[pl.DataFrame]:
+    traffic = Traffic(numbered(source.chunks()), model, keep=SHOWN)
+    parts = [part.select("key", "score", host_day=key_of(*HOST_DAY)) for part in traffic.scored()]
+    none = pl.DataFrame(schema={"key": pl.UInt64, "score": pl.Float64, "host_day": pl.UInt64})
+    scores = pl.concat([none, *parts])
+    # A conversation that was evicted takes the median of its host's day: that is what filled it.
+    typical = scores.group_by("host_day").agg(typical=pl.col("score").median())
+    for flows in traffic.flows:
+        found = flows.join(scores.drop("host_day"), on="key", how="left", maintain_order="left")
+        found = found.join(typical, on="host_day", how="left", maintain_order="left")
+        yield found.select(*SHOWN, pl.col("score").fill_null(pl.col("typical")))

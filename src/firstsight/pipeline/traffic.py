@@ -1,0 +1,49 @@
+"""Flows on their way through a model: tallied in one pass, and kept for a second."""
+
+from collections.abc import Iterable, Iterator
+
+import polars as pl
+
+from firstsight import addresses, progress, words
+from firstsight.errors import InputError
+from firstsight.features.baseline import Baseline
+from firstsight.features.context import in_context, rows_of
+from firstsight.features.fields import Fields
+from firstsight.features.keys import key_of, keyed
+from firstsight.features.spool import Spool
+from firstsight.features.tally import HOST_DAY, Tally
+from firstsight.model import Model
+
+
+def numbered(chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Flows with `row`: their place in the input, from 0."""
+    seen = 0
+    for chunk in chunks:
+        yield chunk.with_columns(row=pl.int_range(seen, seen + len(chunk)))
+        seen += len(chunk)
+
+
+class Traffic:
+    def __init__(self, chunks: Iterable[pl.DataFrame], model: Model, keep: Iterable[str]) -> None:
+        """Read `numbered` flows. Those in `flows` have `key`, `host_day` and the columns `keep`."""
+        assert model.facts.network and isinstance(model.memory, Baseline)
+        self._model, self._baseline = model, model.memory
+        self.tally, self.flows = Tally(), Spool()
+        home, fields = addresses.networks(model.facts.network.home), Fields()
+        for chunk in chunks:
+            fields.add(chunk)
+            flows = keyed(chunk, home)
+            self.tally.add(flows)
+            keys = flows.select("key", host_day=key_of(*HOST_DAY))
+            self.flows.append(chunk.select(keep).hstack(keys))
+        for file, lacking in fields.lacking().items():
+            if needed := sorted(lacking.intersection(model.facts.network.fields)):
+                raise InputError(
+                    file, f"has no {words.listing(needed)}, which the model learnt from"
+                )
+
+    def scored(self) -> Iterator[pl.DataFrame]:
+        """The conversations in their context, with their `score`."""
+        progress.report(f"scoring {words.count(self.tally.flows, 'flow')}")
+        for part in in_context(self.tally, self._baseline):
+            yield part.with_columns(score=self._model.ensemble.score(rows_of(part)))

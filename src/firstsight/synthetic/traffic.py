@@ -1,0 +1,84 @@
+"""Synthetic attacks for a network: the baseline's own flow records, re-timed and re-addressed.
+
+They go through the same features as real traffic, so their rows are as consistent as real ones.
+"""
+
+import numpy as np
+import polars as pl
+
+from firstsight.features.baseline import Baseline
+from firstsight.features.context import features, rows_of
+from firstsight.features.keys import CONVERSATION, WINDOW_US, key_of
+from firstsight.features.rhythm import SPELL_US
+from firstsight.features.rows import Rows
+from firstsight.features.tally import Tally
+
+KINDS = {"repeat": 0.5, "spread": 0.25, "sweep": 0.1, "inflate": 0.15}
+ROWS_EACH = 2
+
+c = pl.col
+
+
+def attack_rows(parents: pl.DataFrame, baseline: Baseline, count: int, seed: int) -> Rows:
+    """Feature rows of `count` attacks, each grown from one of the keyed flows in `parents`."""
+    tally = Tally()
+    tally.add(attack_flows(parents, baseline.watched * SPELL_US / 1e6, count, seed))
+    alone = {"crowd": pl.lit(1), "watched": pl.lit(baseline.watched)}
+    judged = pl.concat(features(p.with_columns(**alone), baseline) for p in tally.conversations())
+    return rows_of(judged.filter(pl.int_range(pl.len()).over("window") < ROWS_EACH))
+
+
+def attack_flows(parents: pl.DataFrame, seconds: float, count: int, seed: int) -> pl.DataFrame:
+    """Keyed flows. Each attack has a day of its own, and lasts at most `seconds` of it."""
+    random = np.random.default_rng(seed)
+
+    def between(low: float, high: float) -> np.ndarray:
+        return np.exp(random.uniform(np.log(low), np.log(high), count))
+
+    kind = random.choice(list(KINDS), count, p=list(KINDS.values()))
+    repeats = between(8, 400)
+    flows = np.where(kind == "repeat", repeats, between(20, 400))
+    plan = _parents(parents, count, random).with_columns(
+        window=pl.int_range(count, dtype=pl.Int32),
+        kind=kind,
+        flows=np.where(kind == "inflate", between(1, 10), flows).astype(int),
+        lasts=seconds * np.where(kind == "repeat", between(0.3, 0.95), between(0.01, 0.95)),
+        jitter=random.choice([0.02, 0.2, 0.5], count),
+        fails=np.where(kind == "inflate", 0, random.choice([0, 0, 0.5, 1], count)),
+        varies=random.choice([0, 0.05, 0.5], count),
+        upload=between(2e7, 5e9),
+        odd_port=pl.Series(random.integers(1, 65536, count), dtype=pl.Int32),
+        keeps_port=random.random(count) < 0.6,
+        borrowed=parents["peer"].unique().sort().sample(count, with_replacement=True, seed=seed),
+        borrows=random.random(count) < 0.2,
+    )
+    made = plan.with_columns(step=pl.int_ranges("flows")).explode("step")
+    shake, luck, size = (pl.Series(random.uniform(-1, 1, len(made))) for _ in range(3))
+    offset = (c("step") + 0.5 + c("jitter") * shake / 2) / c("flows") * c("lasts") * 1e6
+    failed = (luck + 1) / 2 < c("fails")
+    growth = (c("varies") * size).exp()
+    sent = pl.when(c("kind") == "inflate").then(c("upload") / c("flows")).otherwise("src_bytes")
+    stranger = pl.format("stranger {}", pl.when(c("kind") == "spread").then("step").otherwise(0))
+    port = pl.when("keeps_port").then("port").otherwise("odd_port")
+    return (
+        made.with_columns(
+            start=(c("window").cast(pl.Int64) * WINDOW_US + offset.cast(pl.Int64)).cast(
+                made.schema["start"]
+            ),
+            peer=pl.when(c("borrows") & (c("kind") != "spread")).then("borrowed").otherwise(stranger),
+            port=pl.when(c("kind") == "sweep").then(c("step") * 7 + 1).otherwise(port).cast(pl.Int32),
+            state=pl.when(failed).then(pl.lit("S0")).otherwise(pl.lit("SF")),
+            src_bytes=pl.when(failed).then(60).otherwise(sent * growth).cast(pl.Int64),
+            dst_bytes=pl.when(failed).then(0).otherwise(c("dst_bytes") * growth).cast(pl.Int64),
+        )
+        .with_columns(bytes=c("src_bytes") + c("dst_bytes"), key=key_of("window", *CONVERSATION))
+    )  # fmt: skip
+
+
+def _parents(flows: pl.DataFrame, count: int, random: np.random.Generator) -> pl.DataFrame:
+    """Flows to start from. Quiet hosts get their turn, and the network's own count most."""
+    ours = c("direction").is_in(["outbound", "internal"])
+    chance = pl.when(ours).then(1.0).otherwise(0.2) / pl.len().over("direction", "host").sqrt()
+    weights = flows.select(chance).to_series().to_numpy()
+    chosen = flows[random.choice(len(flows), count, p=weights / weights.sum())]
+    return chosen.select(*CONVERSATION, "start", "duration", "src_bytes", "dst_bytes")
