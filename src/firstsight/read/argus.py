@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from firstsight.read import cells, names, table
+from firstsight.read import cells, names, numbers, table
 from firstsight.read.format import Reader
 from firstsight.read.job import LINE, Job
 from firstsight.read.layout import find_layout
@@ -52,7 +52,7 @@ def _translate(found: pl.DataFrame, job: Job) -> pl.DataFrame:
     found = found.with_columns(pl.lit(None, pl.String).alias(n) for n in optional if n not in found)
     named = cells.by_value(found["protocol"], cells.protocols)
     upkeep = named.eq_missing("man")
-    job.remark("Argus's own status records were passed over", found[LINE].filter(upkeep))
+    job.remark("Argus's own status records, passed over", found[LINE].filter(upkeep))
     carried = pl.col("protocol").is_in(_OVER_UDP)
     found = (
         found.with_columns(protocol=named)
@@ -67,28 +67,30 @@ def _translate(found: pl.DataFrame, job: Job) -> pl.DataFrame:
 
 def _ports(found: pl.DataFrame) -> list[pl.Expr]:
     """For ICMP over IPv4, Sport is 0xCCTT (code, type) and Dport is an id."""
-    sport, dport = (cells.by_value(found[end], _port_numbers) for end in ("sport", "dport"))
+    sport, dport = (_port_numbers(found[end]) for end in ("sport", "dport"))
     icmp = pl.col("protocol") == "icmp"
     packed = icmp & ~pl.col("src_ip").str.contains(":", literal=True)
     has_ports = icmp | pl.col("protocol").is_in(["tcp", "udp", "sctp"])
     both = pl.lit(sport).cast(pl.UInt16, strict=False)
     return [
-        pl.when(packed).then(part.cast(pl.String)).when(has_ports).then(port).alias(name)
+        pl.when(packed).then(part).when(has_ports).then(port).alias(name)
         for name, port, part in (("src_port", sport, both % 256), ("dst_port", dport, both // 256))
     ]
 
 
 def _port_numbers(ports: pl.Series) -> pl.Series:
     """Ports may be hexadecimal, or a service's name. What is neither stays, to be reported."""
-    ports = cells.text(ports)
-    named = ports.filter(ports.str.contains("^[a-z][a-z0-9-]*$"))
-    ports = ports.replace({name: _service_port(name) for name in named})
-    return cells.whole(ports).cast(pl.String).fill_null(ports)
+    values = cells.whole(ports)
+    odd = ports.gather(numbers.unread(ports, values)).unique()
+    if odd.is_empty():
+        return values
+    named = {name: _service_port(name) for name in odd.filter(odd.str.contains("^ *[a-z][ -~]*$"))}
+    return values.cast(pl.String).fill_null(ports.replace(named))
 
 
 def _service_port(name: str) -> str:
     try:
-        return str(socket.getservbyname(name))
+        return str(socket.getservbyname(name.strip()))
     except OSError:
         return name
 

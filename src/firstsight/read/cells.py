@@ -47,11 +47,17 @@ def pick(cells: pl.DataFrame, columns: Mapping[str, str]) -> pl.DataFrame:
     return pl.DataFrame({field: cells[name] for field, name in {**columns, LINE: LINE}.items()})
 
 
-def by_value(cells: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """Apply `change` to each distinct text once. Most logs need no change at all."""
+def by_value(
+    cells: pl.Series, change: Callable[[pl.Series], pl.Series], clean: set[str] | None = None
+) -> pl.Series:
+    """Apply `change` to each distinct text once. `clean` remembers a few that it leaves alone."""
     before = cells.unique().drop_nulls()
+    if clean is not None and len(before) <= len(clean) and clean.issuperset(before.to_list()):
+        return cells
     after = change(before)
     differs = before.ne_missing(after)
+    if clean is not None and len(clean) + len(before) < 1000:
+        clean.update(before.filter(~differs))
     return cells.replace(before.filter(differs), after.filter(differs)) if differs.any() else cells
 
 
@@ -66,13 +72,16 @@ class Flows:
 
     def __init__(self, job: Job, sensor: str | None, separator: str = ",") -> None:
         self._job, self._sensor = job, sensor
+        self._clean: dict[str, set[str]] = {}
         self._clock = Clock(job)
         self._decimals = numbers.Decimals(job, separator)
 
     def convert(self, cells: pl.DataFrame) -> pl.DataFrame:
         """`cells` has `LINE`, and columns under the schema's names, as text or already typed."""
         fields = [name for name in cells.columns if name in FLOW]
-        marks = self._decimals.marks(cells, {"start", "duration"}.intersection(fields))
+        cells = _with_plain_counts(cells, [name for name in fields if FLOW[name].is_integer()])
+        numeric = [name for name in fields if name == "start" or FLOW[name].is_numeric()]
+        marks = self._decimals.marks(cells, numeric)
         flows = pl.DataFrame({name: self._values(cells, name, marks) for name in fields})
         flows = flows.with_columns(_link_addresses(cells, flows, e) for e in ("src_ip", "dst_ip"))
         bad = pl.Series(dtype=pl.UInt32)
@@ -102,25 +111,32 @@ class Flows:
         if name == "start":
             return self._clock.parse(column, cells[LINE], marks[name])
         if name == "duration":
-            if column.dtype == pl.Duration:
-                column = column.dt.total_microseconds() / 1e6
             seconds = numbers.parse(column, marks[name])
             return seconds.set(seconds.is_infinite() | (seconds < 0), None)
         if FLOW[name].is_integer():
-            return whole(column).cast(FLOW[name], strict=False)
+            return whole(column, marks[name]).cast(FLOW[name], strict=False)
         column = column.cast(pl.String)
         if name in _AS_WRITTEN:
-            return column.str.strip_chars().replace("", None)
-        return by_value(column, _SPELLINGS[name])
+            return column.str.strip_chars().replace(["", "(empty)"], None)
+        return by_value(column, _SPELLINGS[name], self._clean.setdefault(name, set()))
 
 
-def whole(cells: pl.Series) -> pl.Series:
-    """Counts, with null for anything else. In a count, 1,234 and 1.234 can only be thousands."""
+def _with_plain_counts(cells: pl.DataFrame, counts: list[str]) -> pl.DataFrame:
+    """Type the columns that hold nothing but digits, which is most of them."""
+    if all(cells[name].dtype != pl.String for name in counts):
+        return cells
+    cast = cells.select(
+        pl.col(n).cast(pl.Int64, strict=False) for n in counts if cells[n].dtype == pl.String
+    )
+    return cells.with_columns(c for c in cast if c.null_count() == cells[c.name].null_count())
+
+
+def whole(cells: pl.Series, mark: str = ".") -> pl.Series:
+    """Counts, with null for anything else."""
+    if not cells.dtype.is_integer():
+        cells = numbers.parse(cells, mark)
+        cells = cells.set(cells != cells.floor(), None)
     values = cells.cast(pl.Int64, strict=False)
-    if cells.dtype.is_float() or (cells.dtype == pl.String and len(numbers.unread(cells, values))):
-        dot, comma = (numbers.parse(cells, mark) for mark in ".,")
-        dot, comma = (n.set(n != n.floor(), None) for n in (dot, comma))
-        values = pl.select(pl.max_horizontal(dot, comma)).to_series().cast(pl.Int64, strict=False)
     return values.set(values < 0, None) if (values < 0).any() else values
 
 
@@ -143,14 +159,20 @@ def _link_addresses(cells: pl.DataFrame, flows: pl.DataFrame, end: str) -> pl.Se
     """Protocols that do not run over IP keep their MAC or IPX addresses."""
     if not flows[end].null_count():
         return flows[end]
-    written = cells[end].cast(pl.String).str.strip_chars()
-    link = flows[end].is_null() & ~flows["protocol"].is_in(["tcp", "udp", "icmp"])
-    link &= written.str.contains(_LINK_ADDRESS)
-    return written.str.to_lowercase().zip_with(link.fill_null(False), flows[end])
+    rows = (flows[end].is_null() & ~flows["protocol"].is_in(["tcp", "udp", "icmp"])).arg_true()
+    written = cells[end].gather(rows).cast(pl.String).str.strip_chars().str.to_lowercase()
+    link = written.str.contains(_LINK_ADDRESS).fill_null(False)
+    return flows[end].clone().scatter(rows.filter(link), written.filter(link))
 
 
 def protocols(cells: pl.Series) -> pl.Series:
-    return text(cells).str.to_lowercase().replace(_PROTOCOLS)
+    return (
+        text(cells)
+        .str.normalize("NFKC")
+        .str.to_lowercase()
+        .str.strip_suffix(".")
+        .replace(_PROTOCOLS)
+    )
 
 
 _SPELLINGS: dict[str, Callable[[pl.Series], pl.Series]] = {

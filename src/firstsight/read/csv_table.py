@@ -12,19 +12,29 @@ from firstsight.read.stream import Stream
 
 
 def recognise(stream: Stream) -> Reader | None:
-    layout = find_layout(stream)
-    opening = next((line.strip() for line in stream.lines if line.strip()), "")
-    markup = opening.startswith(('{"', "[{", "<?", "<!", "<html")) or opening in ("{", "[")
-    if markup or layout.is_data:
+    if objection(stream):
         return None
-    if frames.kind_of(layout.names) == "flows":
+    if frames.kind_of(find_layout(stream).names) == "flows":
         return Reader("flows", _read_flows)
+    return Reader("table", table.delimited_table)
+
+
+def objection(stream: Stream) -> str | None:
+    """Why this text is not a table, if so."""
+    opening = next((line.strip() for line in stream.lines if line.strip()), "")
+    if opening.startswith(('{"', "[{")) or opening in ("{", "["):
+        return "is JSON, but not a Zeek conn log with one object a line"
+    layout = find_layout(stream)
+    if layout.is_data:
+        return "has no header row that names its columns"
     below = [line for line in stream.lines[layout.skip :] if line.strip()]
     if len(layout.header) == 1:
         prose = any(" " in line.strip() for line in below) or not below
     else:
-        prose = sum(layout.separator in line for line in below) < len(below) / 2
-    return None if prose else Reader("table", table.delimited_table)
+        prose = layout.regularity <= 0.5
+    if prose or opening.startswith(("<?", "<!", "<html")):
+        return "is not a Zeek conn log, Argus flows, Parquet or a table with rows of one width"
+    return None
 
 
 def _read_flows(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:

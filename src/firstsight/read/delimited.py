@@ -8,6 +8,8 @@ the `csv` module goes through the pieces that hold the faults.
 import csv
 import io
 from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Literal
 
 import polars as pl
 
@@ -22,7 +24,7 @@ _PIECE = 1 << 18
 def records(stream: Stream, layout: Layout, job: Job, types: Types) -> Iterator[pl.DataFrame]:
     """Every record below the header; see `split`."""
     if layout.titles:
-        job.remark("rows above the header were passed over", pl.Series([1] * layout.titles))
+        job.remark("Rows above the header, passed over", pl.Series([1] * layout.titles))
     for block in stream.blocks(job.options.chunk_bytes, skip=layout.skip, quoted=layout.quoted):
         yield split(block, layout, job, types)
 
@@ -40,19 +42,27 @@ def split(block: Block, layout: Layout, job: Job, types: Types) -> pl.DataFrame:
 def _parse(block: Block, layout: Layout, types: Types) -> pl.DataFrame | None:
     quoted = layout.quoted and b'"' in block.data
     schema = {name: types.get(name, pl.String()) for name in layout.names}
+    scan = partial(
+        pl.scan_csv,
+        block.data,
+        has_header=False,
+        separator=layout.separator,
+        quote_char='"' if quoted else None,
+        schema=schema,
+        encoding="utf8" if block.data.isascii() else "utf8-lossy",
+    )
+    last = next(reversed(schema))
     try:
-        cells = pl.read_csv(
-            block.data,
-            has_header=False,
-            separator=layout.separator,
-            quote_char='"' if quoted else None,
-            schema=schema,
-            null_values=list(layout.unset) or None,
-            encoding="utf8" if block.data.isascii() else "utf8-lossy",
-        )
+        cells = None
+        if types and last not in types and not quoted:
+            # Unwanted columns can go unparsed, if the last one shows that no row is short.
+            unset = dict.fromkeys(types, layout.unset[0]) if layout.unset else None
+            cells = scan(null_values=unset).select(pl.selectors.by_name(*types, last)).collect()
+        if cells is None or cells[last].has_nulls():
+            cells = scan(null_values=list(layout.unset) or None).collect()
     except (pl.exceptions.PolarsError, OSError):
         return None
-    separators = cells.height * (cells.width - 1)
+    separators = cells.height * (len(schema) - 1)
     line = pl.int_range(block.line, block.line + cells.height)
     if quoted and pl.String in schema.values():
         text = pl.col(pl.String)
@@ -62,7 +72,7 @@ def _parse(block: Block, layout: Layout, types: Types) -> pl.DataFrame | None:
         line += breaks.cum_sum() - breaks
     if separators != occurrences(block.data, layout.separator):
         return None
-    return cells.with_columns(line.alias(LINE))
+    return cells.rechunk().with_columns(line.alias(LINE))
 
 
 def _as_text(block: Block, layout: Layout, job: Job) -> pl.DataFrame:
@@ -84,7 +94,7 @@ def _as_text(block: Block, layout: Layout, job: Job) -> pl.DataFrame:
 
 def _diagnose(block: Block, layout: Layout, job: Job) -> pl.DataFrame:
     text = block.data.decode(errors="replace").replace("\r", " ")
-    quoting = csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE
     reader = csv.reader(io.StringIO(text), delimiter=layout.separator, quoting=quoting, strict=True)
     width, line = len(layout.header), block.line
     least = max((n for n, cell in enumerate(layout.header, 1) if cell.strip()), default=1)
@@ -126,11 +136,11 @@ def _without_headers(cells: pl.DataFrame, layout: Layout) -> pl.DataFrame:
 
 def _without_empty(cells: pl.DataFrame, job: Job) -> pl.DataFrame:
     empty = cells
-    for column in cells.drop(LINE):
-        values = empty[column.name]
+    for name in cells.columns[:-1]:
+        values = empty[name]
         blank = values.str.strip_chars() == "" if values.dtype == pl.String else values.is_null()
-        empty = empty.filter(blank.fill_null(True))
-        if empty.is_empty():
+        if not (blank := blank.fill_null(True)).any():
             return cells
-    job.remark("empty rows were passed over", empty[LINE])
+        empty = empty.filter(blank)
+    job.remark("Empty rows, passed over", empty[LINE])
     return cells.filter(~pl.col(LINE).is_in(empty[LINE].implode()))

@@ -22,5 +22,4 @@ def identify(stream: Stream) -> Reader:
     for recognise in BINARY if stream.fault else BINARY + TEXT:
         if reader := recognise(stream):
             return reader
-    known = "a Zeek conn log, Argus flows, Parquet, or a table with a header row"
-    raise UnknownFormat(stream.name, stream.fault or f"is not {known}")
+    raise UnknownFormat(stream.name, stream.fault or csv_table.objection(stream) or "is unreadable")

@@ -42,6 +42,7 @@ def _numbered(batches: Iterable[pl.DataFrame], job: Job) -> Iterator[pl.DataFram
                 raise InputError(job.file, f"column {name!r} holds neither numbers nor text")
         batch = batch.rename(dict(zip(batch.columns, names.distinct(batch.columns), strict=True)))
         yield batch.with_columns(
+            pl.selectors.duration().dt.total_microseconds() / 1e6,
             pl.selectors.by_dtype(pl.Null).cast(pl.String),
             (pl.selectors.categorical() | pl.selectors.enum()).cast(pl.String),
             pl.int_range(row, row + batch.height).alias(LINE),

@@ -25,6 +25,8 @@ class Layout:
     """The lines before the first record, the header's among them."""
     titles: int = 0
     """The rows above the header that are not empty."""
+    regularity: float = 1
+    """The share of the first rows, from the header on, that have the usual width."""
     quoted: bool = True
     unset: Sequence[str] = ()
     """The format's own spellings of "not recorded"."""
@@ -37,7 +39,8 @@ class Layout:
     def is_data(self) -> bool:
         """Whether the header looks like a record. Columns called 0, 1, 2 are no sign of that."""
         numbers = [cell.strip() for cell in self.header if _NUMBER.fullmatch(cell.strip())]
-        counted = len(numbers) > 2 and numbers == [str(n) for n in range(len(numbers))]
+        count = [str(n) for n in range(len(numbers) + 1)]
+        counted = len(numbers) > 2 and numbers in (count[:-1], count[1:])
         return len(numbers) >= len(self.header) / 4 and not counted
 
 
@@ -48,12 +51,13 @@ def check_width(file: str, columns: int) -> None:
 
 def find_layout(stream: Stream) -> Layout:
     """The separator is the one that gives most of the first rows the same width."""
-    parsed = {separator: _rows(stream.lines, separator) for separator in ",\t;|"}
+    present = [s for s in ",\t;|" if any(s in line for line in stream.lines)] or [","]
+    parsed = {separator: _rows(stream.lines, separator) for separator in present}
     separator = max(parsed, key=lambda s: _usual_width(parsed[s]))
     agreeing, width = _usual_width(parsed[separator])
     rows = parsed[separator]
     if not rows:
-        raise InputError(stream.name, "holds no rows")
+        return Layout(separator, [""])
     if agreeing * 4 < len(rows) and len(rows[0][1]) == 1:
         return Layout(separator, rows[0][1], rows[0][0])
     check_width(stream.name, width)
@@ -64,8 +68,14 @@ def find_layout(stream: Stream) -> Layout:
         if len(row) >= used and filled > max(1, used * 0.7):
             check_width(stream.name, len(row))
             header = (row + [""] * width)[: max(width, _used(row))]
-            return Layout(separator, header, line, titles)
-    return Layout(separator, rows[0][1], rows[0][0])
+            return Layout(
+                separator,
+                header,
+                line,
+                titles,
+                sum(len(r) == width for _, r in rows[titles:]) / len(rows[titles:]),
+            )
+    return Layout(separator, rows[0][1], rows[0][0], regularity=0)
 
 
 def _rows(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
@@ -78,9 +88,12 @@ def _rows(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
 
 
 def _usual_width(rows: list[tuple[int, list[str]]]) -> tuple[int, int]:
-    """How many rows have the commonest width above one, and that width."""
-    widths = Counter(len(row) for _, row in rows if len(row) > 1)
-    return max(((number, width) for width, number in widths.items()), default=(0, 1))
+    """How many lines lie in rows of the commonest width above one, and that width."""
+    lines: Counter[int] = Counter()
+    for _, row in rows:
+        if len(row) > 1:
+            lines[len(row)] += 1 + "".join(row).count("\n")
+    return max(((number, width) for width, number in lines.items()), default=(0, 1))
 
 
 def _used(row: list[str]) -> int:

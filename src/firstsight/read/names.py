@@ -16,7 +16,7 @@ LABEL = re.compile(
 
 
 def key(name: str) -> str:
-    """What two spellings of one name have in common."""
+    """A name in lower case, with one underscore between its words."""
     return re.sub(r"[\s_]+", "_", name.strip().lower())
 
 
@@ -25,6 +25,8 @@ def distinct(names: Iterable[str]) -> list[str]:
     taken: dict[str, None] = {}
     for place, written in enumerate(names, 1):
         name = stem = written.strip() or f"column_{place}"
+        if re.fullmatch(r"\*|\^.*\$", name, re.DOTALL):  # Polars takes these for patterns
+            name = stem = f"({name})"
         repeat = 0
         while name in taken:
             repeat += 1
@@ -37,11 +39,15 @@ def match(wanted: Iterable[str], names: Sequence[str]) -> dict[str, str]:
     """For each wanted name that is there, its spelling in `names`. Exact spellings win."""
     wanted, present = list(wanted), set(names)
     found = {name: name for name in wanted if name in present}
-    loose = {key(name): name for name in reversed(names) if name not in found}
+    loose = {_squeezed(name): name for name in reversed(names) if name not in found}
     for name in wanted:
-        if name not in found and key(name) in loose:
-            found[name] = loose.pop(key(name))
+        if name not in found and _squeezed(name) in loose:
+            found[name] = loose.pop(_squeezed(name))
     return found
+
+
+def _squeezed(name: str) -> str:
+    return key(name).replace("_", "")
 
 
 def require(file: str, wanted: Iterable[str], names: Sequence[str]) -> dict[str, str]:

@@ -22,7 +22,7 @@ NO_NUMBER = (
     "#value!",
 )
 
-_GAPS = "[ '\u2019\u00a0\u202f\u2009]"
+_GAPS = "[ '\u2019]"
 _EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 _WORDS = {"true": "1", "false": "0", "\u221e": "inf", "-\u221e": "-inf"}
 IPV4 = r"^(?:(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])\.){3}(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])$"  # noqa: E501
@@ -46,11 +46,18 @@ def parse(cells: pl.Series, mark: str = ".") -> pl.Series:
     """Floats, with null for whatever is not a number under the decimal `mark`."""
     if cells.dtype != pl.String:
         return cells.cast(pl.Float64, strict=False).fill_nan(None)
-    if mark == ".":
-        plain = cells.cast(pl.Float64, strict=False)
-        if plain.null_count() == cells.null_count():
-            return plain.fill_nan(None)
-    text = cells.str.strip_chars().str.to_lowercase().str.replace("\u2212", "-").replace(_WORDS)
+    if mark != ".":
+        return _parse_spelt(cells, mark)
+    plain = cells.cast(pl.Float64, strict=False)
+    if plain.null_count() > cells.null_count():
+        odd = (plain.is_null() & cells.is_not_null()).arg_true()
+        plain.scatter(odd, _parse_spelt(cells.gather(odd), mark))
+    return plain.fill_nan(None)
+
+
+def _parse_spelt(cells: pl.Series, mark: str) -> pl.Series:
+    text = cells.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    text = text.str.replace("\u2212", "-").replace(_WORDS)
     written = text.str.contains(_spelling(mark))
     digits = text.str.replace_all(f"{_GAPS}|{_other(mark)}", "").str.replace(",", ".")
     return pl.select(

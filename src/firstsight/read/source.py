@@ -12,7 +12,7 @@ import polars as pl
 
 from firstsight import progress
 from firstsight.errors import FirstsightError, InputError
-from firstsight.read import frames
+from firstsight.read import frames, names
 from firstsight.read.folders import files_under
 from firstsight.read.format import Kind
 from firstsight.read.formats import UnknownFormat, identify
@@ -90,9 +90,7 @@ class Source:
                     "Skipped %s: %s. %s", count(fault.number, "record"), cause, _first(fault)
                 )
             for what, fault in _merged([job.remarks for job in jobs]).items():
-                log.warning(
-                    "%s%s: %s. %s", what[0].upper(), what[1:], f"{fault.number:,}", _first(fault)
-                )
+                log.warning("%s: %s. %s", what, f"{fault.number:,}", _first(fault))
 
 
 def _merged(accounts: list[dict[str, Fault]]) -> dict[str, Fault]:
@@ -179,9 +177,14 @@ def _file(path: str) -> _Part:
 def _frame(given: "pl.DataFrame | pandas.DataFrame") -> _Part:
     name = "the data frame"
     try:
-        frame = given if isinstance(given, pl.DataFrame) else pl.from_pandas(given)
-    except (TypeError, ValueError, ImportError) as error:
-        raise InputError(name, f"cannot be used: {error}") from error
+        if isinstance(given, pl.DataFrame):
+            frame = given
+        else:
+            frame = pl.from_pandas(given.set_axis(names.distinct(map(str, given.columns)), axis=1))
+    except (AttributeError, TypeError, ValueError, ImportError) as error:
+        raise InputError(
+            name, f"is no pandas or Polars frame with one type a column: {error}"
+        ) from error
     kind = frames.kind_of(frame.columns)
 
     def read(job: Job) -> Iterator[pl.DataFrame]:

@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 
 MAX_LINE = 1_000_000
 _HEAD = 1 << 18
+_BLOCK = 8 << 20  # larger blocks are slower: each is given fresh pages of memory
 _STEP = 1 << 16  # the most that is lost before the cut in a compressed file
 
 
@@ -64,7 +66,7 @@ class Stream:
             self._packed = self._file is not raw
             self.rereadable = path != "-" and Path(path).is_file()
             self.plain_path = Path(path) if self.rereadable and not self._packed else None
-            self.head = self.read(_HEAD)
+            self.head = self.read(_HEAD, step=1024)
             if b"\n" not in self.head:
                 self.head += self.read(MAX_LINE)
         except BaseException as error:
@@ -72,6 +74,9 @@ class Stream:
             if isinstance(error, OSError):
                 raise InputError(self.name, f"cannot be read: {error.strerror}") from error
             raise
+        if self._cut_short and not self.head:
+            self.close()
+            raise InputError(self.name, "is cut short, before its first record")
         self._returns = b"\n" not in self.head  # lines may end in a bare carriage return
         whole = self._tidy(self.head.removeprefix(codecs.BOM_UTF8))
         self.lines = whole.decode(errors="replace").split("\n", 300)[:300]
@@ -82,12 +87,12 @@ class Stream:
     def close(self) -> None:
         self._open.close()
 
-    def read(self, amount: int) -> bytes:
+    def read(self, amount: int, step: int = _STEP) -> bytes:
         """Up to `amount` of the bytes that follow `head`."""
         parts: list[bytes] = []
         try:
             while amount > 0 and not self._cut_short:
-                part = self._file.read(min(amount, _STEP) if self._packed else amount)
+                part = self._file.read(min(amount, step) if self._packed else amount)
                 if not part:
                     break
                 parts.append(part)
@@ -102,18 +107,29 @@ class Stream:
     def fault(self) -> str | None:
         """Why this cannot be text in any format, if so."""
         if not self.head.removeprefix(codecs.BOM_UTF8).strip():
-            return "is cut short, before its first record" if self._cut_short else "is empty"
+            return "is empty"
         if b"\0" in self.head[:1024]:
-            return "is not UTF-8 text or Parquet; export it as one of them"
+            return "holds NUL bytes, as binary and UTF-16 files do; save it as UTF-8 text"
         if len(self.lines[0]) > MAX_LINE:
             return f"has a first line longer than the limit of {size(MAX_LINE)}"
         return None
 
     def blocks(self, amount: int, *, skip: int = 0, quoted: bool = False) -> Iterator[Block]:
         """Blocks of about `amount` bytes that end in a line feed, after `skip` lines."""
+        blocks = self._blocks(amount, skip, quoted)
+        if not self.rereadable:  # a thread that waits on a pipe could not be interrupted
+            yield from blocks
+            return
+        with ThreadPoolExecutor(1) as ahead:  # reads and unpacks while the caller parses
+            coming = ahead.submit(next, blocks, None)
+            while block := coming.result():
+                coming = ahead.submit(next, blocks, None)
+                yield block
+
+    def _blocks(self, amount: int, skip: int, quoted: bool) -> Iterator[Block]:
         data, line = self.head.removeprefix(codecs.BOM_UTF8), 1
         while True:
-            more = self.read(amount)
+            more = self.read(min(amount, _BLOCK))
             data += more
             if self._returns:
                 data = self._tidy(data)

@@ -1,5 +1,6 @@
 """Plain tables: every column a number or text, and the same in every chunk and file."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Literal
@@ -13,6 +14,7 @@ from firstsight.read.layout import Layout, find_layout
 from firstsight.read.stream import Stream
 from firstsight.words import listing, printable
 
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 _SAMPLE_CELLS = 4_000_000
 
 
@@ -38,8 +40,8 @@ def delimited_flows(
         return
     layout = find_layout(stream)
     columns = cells.locate(fields, layout.names, job)
-    # Only a comma as separator rules out that 1.234 is a thousand and more.
-    types = cells.quick_types(columns) if layout.separator != ";" else as_text(layout)
+    doubt = layout.separator == ";" or job.options.decimal == ","  # over what 1.234 means
+    types = as_text(layout) if doubt else cells.quick_types(columns)
     flows = cells.Flows(job, sensor, layout.separator)
     for found in delimited.records(stream, layout, job, types):
         yield flows.convert(translate(cells.pick(found, columns), job))
@@ -65,6 +67,7 @@ def typed(frames: Iterable[pl.DataFrame], job: Job, separator: str = ",") -> Ite
     seen: dict[str, int] = {}
     for frame in chain(first, aligned):
         _check_columns(frame, job)
+        frame = _without_captions(frame, job, at_top=not seen)
         marks = decimals.marks(frame, [n for n, kind in job.columns.items() if kind == "number"])
         yield pl.DataFrame(
             _numbers(frame, name, marks[name], job, seen)
@@ -90,6 +93,26 @@ def _check_columns(frame: pl.DataFrame, job: Job) -> None:
         raise InputError(job.file, printable(f"differs from the table before it: it {difference}"))
 
 
+def _without_captions(frame: pl.DataFrame, job: Job, at_top: bool) -> pl.DataFrame:
+    """Spreadsheets have units under the header, and totals at the foot. Neither is a record."""
+    numeric = [name for name, kind in job.columns.items() if kind == "number"]
+    if job.unit != "line" or frame.height < 3 or not numeric:
+        return frame
+    foot = frame.tail(1).drop(LINE)
+    words = [name for name, kind in job.columns.items() if kind == "text" and foot[name][0]]
+    if len(words) <= 1 and _TOTAL.fullmatch(foot.item(0, 0) or ""):
+        job.remark("Rows of totals, passed over", frame[LINE].tail(1))
+        frame = frame.head(-1)
+    if at_top and len(numeric) > 1:
+        top = pl.Series(frame.head(1).select(numeric).row(0), dtype=pl.String)
+        worded = len(top) - numbers.is_missing(top).sum() >= len(top) / 2
+        dashes = numbers.is_missing(pl.Series(frame.drop(LINE).row(0), dtype=pl.String)).all()
+        if (worded or dashes) and not any(numbers.parse(top, mark).count() for mark in ".,"):
+            job.remark("Rows of units, passed over", frame[LINE].head(1))
+            frame = frame.slice(1)
+    return frame
+
+
 def _kind(column: pl.Series, job: Job) -> Literal["number", "text"]:
     if column.name == job.options.label:
         return "text"
@@ -104,7 +127,9 @@ def _kind(column: pl.Series, job: Job) -> Literal["number", "text"]:
     odd = column.gather(numbers.unread(column, numbers.parse(column)))
     filled = len(column) - numbers.is_missing(column).sum()
     words = len(numbers.unread(odd, numbers.parse(odd, ",")))
-    if words > filled / 10 or (len(odd) and column.str.contains(numbers.IPV4).all()):
+    if words > max(filled / 10, min(2, max(0, filled - 1) // 2)) or (
+        len(odd) and column.str.contains(numbers.IPV4).all()
+    ):
         return "text"
     return "number"
 
@@ -117,7 +142,7 @@ def _numbers(
     values = numbers.parse(column if not column.dtype.is_temporal() else column.cast(str), mark)
     seen[name] = seen.get(name, 0) + values.count()
     if len(rows := numbers.unread(column, values)):
-        what = f"cells of column {name!r} are not numbers, and count as missing"
+        what = f"Cells of column {name!r} that are not numbers, taken as missing"
         job.remark(what, frame[LINE].gather(rows), shown(column[rows[0]]))
         fault = job.remarks[printable(what)]
         if fault.number > seen[name] / 4 and (fault.number > 100 or not seen[name]):

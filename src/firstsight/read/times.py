@@ -24,6 +24,7 @@ _QUICK = {
     r"^\d{4}-\d\d-\d\d [\d:.]+$": "%Y-%m-%d %H:%M:%S%.f",
     r"^\d{4}-\d\d-\d\dT[\d:.]+Z$": "%Y-%m-%dT%H:%M:%S%.fZ",
 }
+_DAYS = (36_526, 54_789)  # the years 2000 to 2050, as a spreadsheet numbers them
 _YEAR_2200 = 7_258_118_400e6
 
 
@@ -33,6 +34,7 @@ class Clock:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._order = job.options.date_order
+        self._begun = False
 
     def parse(self, cells: pl.Series, lines: pl.Series, mark: str = ".") -> pl.Series:
         """Null for whatever is not a time."""
@@ -43,6 +45,7 @@ class Clock:
         if cells.dtype.is_numeric():
             return _from_epoch(cells)
         cells = cells.cast(pl.String)
+        self._refuse_day_numbers(cells, lines, mark)
         times = self._quickly(cells, mark)
         if times.null_count() > cells.null_count():
             rest = times.is_null().arg_true()
@@ -51,6 +54,16 @@ class Clock:
             found = spelt.fill_null(_from_epoch(numbers.parse(odd, mark)))
             times = times.to_physical().scatter(rest, found.to_physical()).cast(FLOW["start"])
         return times
+
+    def _refuse_day_numbers(self, cells: pl.Series, lines: pl.Series, mark: str) -> None:
+        """A spreadsheet counts days. A sensor that has no clock counts seconds from zero."""
+        if not self._begun and len(cells):
+            self._begun = True
+            if numbers.parse(cells.head(100), mark).is_between(*_DAYS).fill_null(False).all():
+                cause = (
+                    f"{shown(cells[0])} looks like a spreadsheet's day number; save it as a date"
+                )
+                raise self._job.error(cause, lines[0])
 
     def _quickly(self, cells: pl.Series, mark: str) -> pl.Series:
         for pattern, spelling in _QUICK.items():

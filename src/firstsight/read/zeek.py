@@ -19,15 +19,16 @@ FIELDS = {
     "src_bytes": "orig_ip_bytes", "dst_bytes": "resp_ip_bytes",
 }  # fmt: skip
 CONN_ONLY = ("conn_state", "orig_pkts", "orig_bytes", "orig_ip_bytes")
-OTHER_LOGS = "records of Zeek's other logs were passed over"
+SNAPSHOTS = ("conn_long", "open_conn")
+"""Logs of connections that are still open. The conn log will hold each of them again."""
+OTHER_LOGS = "Records of Zeek's other logs, passed over"
 _SPACES = b"   "  # labelling scripts append their columns with this in place of a tab
 _DIRECTIVE = re.compile(rb"#(\w+)[^\n]?([^\n]*)")
 
 
 def is_conn(header: Sequence[str], path: str | None = None) -> bool:
-    return path == "conn" or bool(
-        names.match(["id.orig_h"], header) and names.match(CONN_ONLY, header)
-    )
+    measured = names.match(["id.orig_h"], header) and names.match(CONN_ONLY, header)
+    return path == "conn" or (bool(measured) and path not in SNAPSHOTS)
 
 
 def recognise(stream: Stream) -> Reader | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from firstsight.read import cells, table, zeek
+from firstsight.read import cells, names, table, zeek
 from firstsight.read.format import Reader
 from firstsight.read.job import LINE, Job
 from firstsight.read.layout import check_width
@@ -31,7 +31,7 @@ def _keys(stream: Stream) -> list[str]:
                 keys |= json.loads(line)
             except (ValueError, RecursionError):
                 continue
-    return list(keys)
+    return [key for key in keys if names.distinct([key]) == [key]]
 
 
 def _read(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
@@ -46,9 +46,10 @@ def _read(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
     signs = [columns[field] for field, name in zeek.FIELDS.items() if name in zeek.CONN_ONLY]
     flows = cells.Flows(job, "zeek")
     for block in blocks:
-        found = _objects(block, [*columns.values(), "_path"], job)
+        found = _objects(block, list({*columns.values(), "_path"}), job)
         measured = pl.any_horizontal(pl.col(signs).is_not_null())
-        is_conn = found.select(pl.col("_path").str.starts_with("conn").fill_null(measured))["_path"]
+        path = pl.col("_path").fill_null("")
+        is_conn = found.select((path == "conn") | measured & ~path.is_in(zeek.SNAPSHOTS))["_path"]
         if not is_conn.all():
             job.remark(zeek.OTHER_LOGS, found[LINE].filter(~is_conn))
             found = found.filter(is_conn)
@@ -72,7 +73,13 @@ def _objects(block: Block, keys: list[str], job: Job) -> pl.DataFrame:
         return lines.select(values, LINE)
     except pl.exceptions.PolarsError:
         lines = _keep(lines, record.str.json_path_match("$").is_not_null(), job)
-    return lines.select(values, LINE)
+    try:
+        return lines.select(values, LINE)
+    except pl.exceptions.PolarsError:  # a value is a list or an object
+        paths = {key: f"$[{json.dumps(key)}]" for key in keys}
+        return lines.select(
+            *(record.str.json_path_match(p).alias(k) for k, p in paths.items()), LINE
+        )
 
 
 def _keep(lines: pl.DataFrame, sound: pl.Expr, job: Job) -> pl.DataFrame:

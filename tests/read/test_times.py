@@ -1,0 +1,55 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from firstsight.errors import FirstsightError
+
+MOMENT = datetime(2024, 3, 25, 14, 5, 9, tzinfo=UTC)
+
+
+@pytest.fixture
+def starts(read):
+    def starts(*cells, **options):
+        rows = "".join(f'"{cell}",10.0.0.1,10.0.0.2,6\n' for cell in cells)
+        return read("start,src_ip,dst_ip,protocol\n" + rows, **options)["start"].to_list()
+
+    return starts
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "1711375509", "1711375509000", "1711375509000000", "1711375509000000000",
+        "2024-03-25T14:05:09Z", "2024-03-25 14:05:09", "2024/03/25 14:05:09.000",
+        "2024-03-25T16:05:09+02:00", "2024-03-25 08:35:09-0530", "2024-03-25 14:05:09 UTC",
+        "25/03/2024 14:05:09", "3/25/2024 2:05:09 PM", "25.03.24 14:05:09", "25-Mar-2024 14:05:09",
+        "Mon, 25 Mar 2024 14:05:09 GMT", "March 25, 2024 2:05:09 pm",
+    ],
+)  # fmt: skip
+def test_spellings(starts, cell):
+    assert starts(cell) == [MOMENT]
+
+
+def test_day_and_month_are_never_guessed(starts):
+    with pytest.raises(FirstsightError, match=r"line 2: '01/02/2024 10:00'.*--date-order"):
+        starts("01/02/2024 10:00")
+    assert starts("01/02/2024 10:00", date_order="mdy")[0].month == 1
+    assert starts("01/02/2024 10:00", "13/02/2024 10:00")[0].month == 2
+
+
+def test_the_zone_applies_only_where_none_is_named(starts):
+    cells = ("2024-03-25 15:05:09", "2024-03-25T14:05:09Z", "1711375509")
+    assert starts(*cells, timezone="Europe/Prague") == [MOMENT] * 3
+    with pytest.raises(FirstsightError, match="not a time zone"):
+        starts(*cells, timezone="Mars")
+
+
+@pytest.mark.parametrize("cell", ["2024-02-30 10:00", "05:09.3", "20240325140509", "2024-03-25"])
+def test_what_is_no_moment_is_refused(starts, cell):
+    with pytest.raises(FirstsightError, match="start is not a time"):
+        starts(cell)
+
+
+def test_a_spreadsheets_day_numbers_are_not_taken_for_1970(starts):
+    with pytest.raises(FirstsightError, match="spreadsheet"):
+        starts("45376.5869", "45376.6")
