@@ -38,8 +38,9 @@ def numbers(addresses: pl.Series) -> pl.Series:
     if six.is_empty():
         return result
     texts = addresses.gather(six)
-    parsed = {text: _number(text) for text in texts.unique()}
-    return result.scatter(six, texts.replace_strict(parsed, return_dtype=pl.UInt128))
+    distinct = texts.unique()
+    parsed = pl.Series([_number(text) for text in distinct], dtype=pl.UInt128)
+    return result.scatter(six, texts.replace_strict(distinct, parsed))
 
 
 def _number(ipv6: str) -> int | None:

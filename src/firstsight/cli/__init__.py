@@ -40,6 +40,8 @@ def _root(
 
 
 def main() -> None:
+    # OpenMP threads that spin while they wait make learning ten times slower on a busy sensor.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # Leaving by an exception removes the temporary files that hold traffic.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

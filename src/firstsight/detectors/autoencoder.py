@@ -28,9 +28,11 @@ class Autoencoder(Detector[AutoencoderSettings]):
     """Learns with PyTorch, and scores with NumPy so that scoring need not wait for its import."""
 
     settings_type = AutoencoderSettings
+    least_step = 0.25
 
     def fit(self, lesson: Lesson, seed: int) -> None:
         import torch
+        from threadpoolctl import threadpool_limits
 
         settings = self.settings
         self._scaler = Scaler.fit(lesson.normal)
@@ -45,13 +47,14 @@ class Autoencoder(Detector[AutoencoderSettings]):
         optimiser = torch.optim.Adam(weights, fused=True)
         steps = min(settings.steps, 200 + 150 * len(x) // settings.batch)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, settings.learning_rate, steps)
-        for _ in range(steps):
-            clean = x[torch.randint(len(x), (settings.batch,), generator=random)]
-            noisy = clean + settings.noise * torch.randn(clean.shape, generator=random)
-            optimiser.zero_grad()
-            (_through(layers, noisy) - clean).square().mean().backward()
-            optimiser.step()
-            schedule.step()
+        with threadpool_limits(1):  # steps this small lose more to threads than they gain
+            for _ in range(steps):
+                clean = x[torch.randint(len(x), (settings.batch,), generator=random)]
+                noisy = clean + settings.noise * torch.randn(clean.shape, generator=random)
+                optimiser.zero_grad()
+                (_through(layers, noisy) - clean).square().mean().backward()
+                optimiser.step()
+                schedule.step()
         self._layers = [(w.detach().numpy(), b.detach().numpy()) for w, b in layers]
 
     def score(self, rows: Rows) -> Floats:

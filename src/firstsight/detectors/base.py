@@ -23,6 +23,8 @@ S = TypeVar("S", bound=Settings)
 
 class Detector(ABC, Generic[S]):
     settings_type: ClassVar[type[Settings]]
+    least_step: ClassVar[float] = 0.0
+    """Beyond the scores of the baseline, a nat of surprise takes at least this much more."""
 
     def __init__(self, settings: S) -> None:
         self.settings = settings

@@ -6,26 +6,24 @@ from pydantic import Field
 
 from firstsight.detectors.base import Arrays, Detector, Settings
 from firstsight.features.rows import Column, Lesson, Rows
-from firstsight.maths.tails import Floats, Tail
+from firstsight.maths.tails import TRUSTED, Floats, Tail
 
 
 class RaritySettings(Settings):
     decay: float = Field(0.5, ge=0, le=1)
     """A row's second rarest value counts this much of its rarest, and so on down."""
-    prior_rows: int = Field(24, ge=0)
-    """Imagined ordinary rows with some evidence, so that a short baseline is not overtrusted."""
-    prior_scale: float = Field(0.35, gt=0)
+    least_scale: float = Field(default=0.25, gt=0)
+    """Evidence per nat of surprise, however quiet the baseline was. A noisy one raises it."""
 
 
 class Rarity(Detector[RaritySettings]):
     """Judges the evidence columns, within each stratum. Where there are none, judges them all."""
 
     settings_type = RaritySettings
+    least_step = 1.0
 
     def fit(self, lesson: Lesson, seed: int) -> None:
         rows = lesson.normal
-        ranks = np.arange(self.settings.prior_rows) + 0.5
-        prior = -self.settings.prior_scale * np.log(ranks / self.settings.prior_rows)
         self._learnt: Arrays = {}
         for stratum, chosen in enumerate(_strata(rows)):
             for at, column in _judged(rows):
@@ -34,8 +32,7 @@ class Rarity(Detector[RaritySettings]):
                     counts = np.bincount(_codes(cells, column), minlength=len(column.levels) + 2)
                     self._learnt[name] = np.log((len(cells) + 1) / (counts + 0.5))
                 elif column.role == "evidence":
-                    sample = np.concatenate([cells, prior])
-                    self._learnt[name] = Tail.fit(sample, self.settings.prior_scale).knots
+                    self._learnt[name] = np.array([max(_scale(cells), self.settings.least_scale)])
                 else:
                     self._learnt[name] = Tail.fit(_log(cells), 0.25).knots
                     self._learnt[f"{name}.low"] = Tail.fit(-_log(cells), 0.25).knots
@@ -64,7 +61,7 @@ class Rarity(Detector[RaritySettings]):
         if column.levels is not None:
             return learnt[_codes(cells, column)]
         if column.role == "evidence":
-            return Tail(learnt).surprise(np.nan_to_num(cells))
+            return np.nan_to_num(cells).clip(0) / learnt
         logs = _log(cells)
         either = np.maximum(
             Tail(learnt).surprise(logs), Tail(self._learnt[f"{name}.low"]).surprise(-logs)
@@ -76,6 +73,17 @@ class Rarity(Detector[RaritySettings]):
 
     def restore(self, arrays: Arrays) -> None:
         self._learnt = arrays
+
+
+def _scale(evidence: Floats) -> float:
+    """Of the exponential tail that passes through the highest trusted value.
+
+    Evidence is mostly zero, and a short baseline has a handful of events, so its own tail would
+    make trifles rare and let one odd event excuse all that follow.
+    """
+    if len(evidence) <= 3 * TRUSTED:
+        return 0.0
+    return float(np.sort(np.nan_to_num(evidence))[-TRUSTED] / np.log(len(evidence) / TRUSTED))
 
 
 def _judged(rows: Rows) -> list[tuple[int, Column]]:

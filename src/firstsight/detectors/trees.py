@@ -21,6 +21,7 @@ class TreesSettings(Settings):
 
 class Trees(Detector[TreesSettings]):
     settings_type = TreesSettings
+    least_step = 0.5
 
     def fit(self, lesson: Lesson, seed: int) -> None:
         settings, real, made = self.settings, lesson.rows, lesson.synthetic

@@ -27,7 +27,8 @@ COLUMNS = (
     Column(name="direction", levels=DIRECTIONS),
     Column(name="protocol", levels=("tcp", "udp", "icmp")),
 )
-UPLOAD_FLOOR = 2e6
+ICMP_ERRORS = (1, 2, 3, 4, 5, 11, 12)
+UPLOAD_FLOOR = 1e7
 """Bytes that any conversation may send unremarked."""
 
 c = pl.col
@@ -117,30 +118,46 @@ def _expectations() -> dict[str, pl.Expr]:
     }
 
 
-def _excess(value: pl.Expr, expected: pl.Expr, slack: float) -> pl.Expr:
+def _excess(value: pl.Expr, expected: pl.Expr, slack: float | pl.Expr) -> pl.Expr:
     """ln of how many times `value` is `expected`, with `slack` added to both; at least 0."""
     return ((value + slack) / (expected + slack)).log().clip(0)
 
 
 def _behaviours() -> dict[str, pl.Expr]:
-    unused = c("own_peers") == 0
-    novel_service = unused * c("rare_service") / (1 + c("high") * c("band_ports").log1p())
-    recurrence = _excess(c("spells"), c("expected_spells"), 1)
-    automatic = 0.3 + 0.6 * c("clockwork") + 0.25 * c("sameness") + 0.25 * c("failure")
+    inbound, internal = c("direction") == "inbound", c("direction") == "internal"
+    # The Internet knocks on every door all day, multicast is never answered, and an ICMP error
+    # is a reply to someone else's act.
+    echo = (c("direction") == "multicast") | (c("protocol") == "icmp") & c("port").is_in(
+        ICMP_ERRORS
+    )
+    heeded = (1 - 0.7 * inbound * c("failure")) * (1 - 0.6 * echo)
+    weight = heeded * c("foreign")
+    unused = (c("own_peers") == 0) & (c("host_peers") > 0)
+    novel_service = unused * c("rare_service") / (1 + c("high") * c("band_ports").log1p() / 2)
+
+    recurrence = _excess(c("spells"), c("expected_spells").clip(1), 2)
+    automatic = 0.25 + 0.3 * (
+        c("clockwork") * c("beats").log1p() + c("sameness") + c("failure") + 1.5 * novel_service
+    )
+
+    slack = pl.when(internal).then(2).otherwise(10)
+    spread = _excess(c("new_peers"), c("expected_peers").clip(1), slack)
+    unanswered = _excess(c("dead_peers"), c("expected_dead").clip(1), slack)
+    deliberate = 0.15 + 0.25 * c("rare_service") + internal * (0.5 + novel_service)
+    closed = c("dead_ports") / c("new_ports").clip(1)
     one_way = c("sent") * c("sent").truediv(c("sent") + c("received") + 1) ** 2
-    spread = _excess(c("new_peers"), c("expected_peers"), 3)
-    unanswered = _excess(c("dead_peers"), c("expected_dead"), 3)
     return {
         "recurrence": recurrence,
-        "beacon": c("foreign") * recurrence * (automatic + 0.3 * novel_service),
-        "fan_out": c("new") * (spread * (0.5 + 0.5 * c("rare_service")) + 0.5 * unanswered),
-        "port_scan": c("new")
-        * _excess(c("new_ports"), c("expected_ports"), 5)
-        * (0.3 + 0.7 * c("dead_ports") / c("new_ports").clip(1)),
-        "flood": c("foreign") * _excess(c("flows"), c("expected_flows"), 100),
-        "failures": c("foreign") * c("failure") * _excess(c("failed"), c("expected_failed"), 20),
-        "upload": c("foreign") * _excess(one_way, c("expected_sent"), UPLOAD_FLOOR),
-        "new_service": novel_service * (c("host_peers") > 0) * (1 - c("failure") / 2),
+        "beacon": weight * recurrence * automatic,
+        "fan_out": heeded * c("new") * (deliberate * spread + 0.7 * unanswered),
+        "port_scan": heeded
+        * c("new")
+        * _excess(c("new_ports"), c("expected_ports").clip(1), 10)
+        * (0.3 + closed),
+        "flood": weight * _excess(c("flows"), c("expected_flows"), 100) * (0.5 + c("sameness")),
+        "failures": weight * c("failure") * _excess(c("failed"), c("expected_failed"), 50),
+        "upload": 0.7 * weight * _excess(one_way, c("expected_sent"), UPLOAD_FLOOR),
+        "new_service": 0.6 * heeded * novel_service * (1 - c("failure") / 2),
     }
 
 

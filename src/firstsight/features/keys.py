@@ -40,9 +40,10 @@ def keyed(flows: pl.DataFrame, home: Sequence[Network]) -> pl.DataFrame:
     def named(direction: str) -> pl.Expr:
         return pl.lit(direction, DIRECTION)
 
+    groups = addresses.networks(GROUPS)
     src_home, dst_home = pl.col("src_home"), pl.col("dst_home")
     direction = (
-        pl.when(among("dst_ip", addresses.networks(GROUPS))).then(named("multicast"))
+        pl.when(among("dst_ip", groups) | among("src_ip", groups)).then(named("multicast"))
         .when(src_home & dst_home).then(named("internal"))
         .when(src_home).then(named("outbound"))
         .when(dst_home).then(named("inbound"))

@@ -29,7 +29,7 @@ class Rows:
     values: Matrix
     """Finite numbers in their own units, or NaN where a cell is missing."""
     sequence: NDArray[np.int64] | None = None
-    """Adjacent rows with one number here are one host's, in time order. None: rows have no order."""
+    """Adjacent rows with one number here are one host's, in time order. None: no order."""
 
     def __len__(self) -> int:
         return len(self.values)

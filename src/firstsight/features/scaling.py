@@ -26,7 +26,7 @@ class Scaler:
     def fit(cls, rows: Rows) -> Self:
         logs = np.ma.masked_invalid(_logs(rows))
         centre, spread = logs.mean(0).filled(0), logs.std(0).filled(0) + 0.05
-        gappy = np.ma.getmaskarray(logs).any(0)
+        gappy = np.asarray(np.ma.getmaskarray(logs).any(0))
         return cls(centre.astype(np.float32), spread.astype(np.float32), gappy)
 
     def __call__(self, rows: Rows) -> Matrix:

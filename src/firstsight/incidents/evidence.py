@@ -12,12 +12,13 @@ KINDS = (
 )  # fmt: skip
 QUIET_DAYS = 3
 """After more quiet days than a long weekend has, a host's next evidence opens a new incident."""
-TELLING = 0.6
-"""Evidence belongs to an incident if it scores at least this share of the strongest."""
+TELLING = 0.5
+"""Evidence belongs to an incident if it rises this share as far above the floor as the best."""
 BLUR = 0.5
 """By how many nats a score is expected to differ when the same thing happens again."""
-INCIDENT = ("actor", "theirs", "opened")
-FINDING = (*INCIDENT, "kind", "subject")
+INCIDENT = ("host", "door", "opened")
+"""What a host does is one incident. So is what outsiders do at one of its services, its `door`."""
+FINDING = (*INCIDENT, "actor", "kind", "subject")
 
 c = pl.col
 
@@ -44,9 +45,13 @@ def evidence_of(scored: pl.DataFrame, floor: float) -> pl.DataFrame:
     service = pl.concat_str("protocol", port, separator="/", ignore_nulls=True)
     return (
         scored.filter(c("score") > floor)
-        .with_columns(kind=kind, service=service, dst_port=pl.when(c("protocol") != "icmp").then(port))
+        .with_columns(kind=kind, service=service)
+        .with_columns(dst_port=pl.when(c("protocol") != "icmp").then(port))
         .with_columns(
-            theirs=theirs,
+            margin=c("score") - floor,
+            door=pl.when(~inbound).then(pl.lit(""))
+            .when((c("kind") == "port scan") | c("dead")).then(pl.lit("closed"))
+            .otherwise("service"),
             actor=pl.when(theirs).then("peer").otherwise("host"),
             target=pl.when(theirs).then("host").otherwise("peer"),
             src_ip=pl.when(inbound).then("peer").otherwise("host"),
@@ -66,26 +71,25 @@ def grouped(evidence: pl.DataFrame) -> pl.DataFrame:
     An incident scores what its strongest finding does, and more for each day that the finding
     recurs, and for each other finding, by halves.
     """
-    days = evidence.select("actor", "theirs", "window").unique().sort("window")
+    days = evidence.select("host", "door", "window").unique().sort("window")
     opens = (c("window").diff() > QUIET_DAYS + 1).fill_null(True)
-    opened = pl.when(opens).then("window").forward_fill().over("actor", "theirs")
+    opened = pl.when(opens).then("window").forward_fill().over("host", "door")
     telling = evidence.join(days.with_columns(opened=opened), on=days.columns).filter(
-        c("score") >= TELLING * c("score").max().over(INCIDENT)
+        c("margin") >= TELLING * c("margin").max().over(INCIDENT)
     )
     findings = telling.group_by(FINDING).agg(
-        finding_score=c("score").max() + c("window").n_unique().log()
+        c("margin").max(), finding_score=c("score").max() + c("window").n_unique().log() / 2
     )
-    ranked = c("finding_score").sort(descending=True)
-    margin = (ranked - TELLING * ranked.first()).clip(0).slice(1, 4)
-    support = (margin * 0.5 ** (pl.int_range(margin.len()) + 2)).sum()
-    incidents = findings.group_by(INCIDENT).agg(incident_score=(ranked.first() + support).round(2))
-    order = ["incident_score", "finding_score", "score"]
+    others = (c("margin").sort(descending=True) - TELLING * c("margin").max()).slice(1, 4)
+    # Outsiders act each for itself, so their number adds nothing.
+    support = (others * 0.5 ** (pl.int_range(others.len()) + 2)).sum() * (c("door").first() == "")
+    score = (c("finding_score").max() + support).round(2)
+    incidents = findings.group_by(INCIDENT).agg(incident_score=score)
+    by_finding = (-c("finding_score"), "actor", "kind", "subject")
     return (
-        telling.join(findings, on=FINDING)
+        telling.join(findings.drop("margin"), on=FINDING)
         .join(incidents, on=INCIDENT)
-        .sort(
-            -c(order[0]), *INCIDENT, -c(order[1]), "kind", "subject", -c(order[2]), "first", "key"
-        )
+        .sort(-c("incident_score"), *INCIDENT, *by_finding, -c("score"), "first", "key")
     )
 
 

@@ -1,6 +1,7 @@
 """What an analyst is handed: one story, with what it takes to follow it up."""
 
 from datetime import datetime
+from typing import Any
 
 import polars as pl
 from pydantic import BaseModel, ConfigDict
@@ -9,7 +10,7 @@ MOST_ROWS = 100
 
 
 class Incident(BaseModel):
-    """One host's unusual behaviour, or one group of alike table rows."""
+    """A host's unusual behaviour, what outsiders did at one of its services, or a group of rows."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -25,14 +26,14 @@ class Incident(BaseModel):
     reasons: list[str]
     """Sentences that set what is unusual against what was normal, strongest first."""
     host: str | None = None
-    """The address that acted. Table rows have none, and no times, peers or services either."""
+    """The address in the home network. Table rows have none, and no times, peers or services either."""
     start: datetime | None = None
     end: datetime | None = None
     peers: list[str] = []
-    """Up to 20 of the addresses that it contacted, the most suspicious first."""
+    """Up to 20 of the addresses at the other end, the most suspicious first."""
     peer_count: int = 0
     services: list[str] = []
-    """Up to 20 of the services that it used, such as "tcp/443"."""
+    """Up to 20 of the services involved, such as "tcp/443"."""
     flows: int
     """How many flows or table rows it holds."""
     rows: list[int]
@@ -71,11 +72,9 @@ class Findings(BaseModel):
 
 
 _TIME, _TEXTS = pl.Datetime("us", "UTC"), pl.List(pl.String)
-_FRAME = pl.Schema(
-    {
-        "id": pl.String, "rank": pl.Int64, "score": pl.Float64, "kind": pl.String,
-        "summary": pl.String, "reasons": _TEXTS, "host": pl.String, "start": _TIME, "end": _TIME,
-        "peers": _TEXTS, "peer_count": pl.Int64, "services": _TEXTS, "flows": pl.Int64,
-        "rows": pl.List(pl.Int64), "flow_ids": _TEXTS, "files": _TEXTS, "filter": pl.String,
-    }
-)  # fmt: skip
+_FRAME: dict[str, Any] = {
+    "id": pl.String, "rank": pl.Int64, "score": pl.Float64, "kind": pl.String,
+    "summary": pl.String, "reasons": _TEXTS, "host": pl.String, "start": _TIME, "end": _TIME,
+    "peers": _TEXTS, "peer_count": pl.Int64, "services": _TEXTS, "flows": pl.Int64,
+    "rows": pl.List(pl.Int64), "flow_ids": _TEXTS, "files": _TEXTS, "filter": pl.String,
+}  # fmt: skip

@@ -10,9 +10,10 @@ import polars as pl
 from firstsight.incidents.evidence import FINDING, INCIDENT
 from firstsight.incidents.incident import MOST_ROWS, Incident
 from firstsight.incidents.stories import story
+from firstsight.words import count
 
 MOST_NAMED = 20
-MOST_FINDINGS = 4
+MOST_FINDINGS = 3
 STEPS = 120
 
 c = pl.col
@@ -57,16 +58,16 @@ def _incident(evidence: pl.DataFrame, cited: pl.DataFrame, steps: pl.DataFrame) 
     )
     reasons = [*first.normal, *(f"Also: {other.happened}" for other in others)]
     if findings > MOST_FINDINGS:
-        reasons.append(f"And {findings - MOST_FINDINGS:,} more like these.")
-    peers, services = (evidence[name].unique(maintain_order=True) for name in ("target", "service"))
+        reasons.append(f"And {count(findings - MOST_FINDINGS, 'more finding')}.")
+    peers, services = (evidence[name].unique(maintain_order=True) for name in ("peer", "service"))
     return Incident(
-        id=_id(top["actor"], top["theirs"], top["opened"]),
+        id=_id(top["host"], top["door"], top["opened"]),
         rank=top["rank"],
         score=top["incident_score"],
         kind=top["kind"],
         summary=first.happened,
         reasons=reasons,
-        host=top["actor"],
+        host=top["host"],
         start=top["began"],
         end=top["ended"],
         peers=peers[:MOST_NAMED].to_list(),
@@ -81,23 +82,23 @@ def _incident(evidence: pl.DataFrame, cited: pl.DataFrame, steps: pl.DataFrame) 
     )
 
 
-def _id(actor: str, theirs: bool, day: int) -> str:
+def _id(host: str, door: str, day: int) -> str:
     date = datetime(1970, 1, 1) + timedelta(days=day)
-    return f"{date:%Y%m%d}-{hashlib.sha256(f'{actor} {theirs}'.encode()).hexdigest()[:10]}"
+    return f"{date:%Y%m%d}-{hashlib.sha256(f'{host} {door}'.encode()).hexdigest()[:10]}"
 
 
 def packet_filter(evidence: pl.DataFrame, most: int = 6) -> str | None:
-    """A pcap filter of the actor's traffic, narrowed to its peers and services if they are few.
+    """A pcap filter of the host's traffic, narrowed to its peers and services if they are few.
 
     It is pasted into a shell, so only what has the shape of an address or a number enters it.
     """
-    ends = {name: evidence[name].unique().sort() for name in ("actor", "target")}
+    ends = {name: evidence[name].unique().sort() for name in ("host", "peer")}
     hosts = {
         name: [_host(address) for address in found[: most + 1]] for name, found in ends.items()
     }
     ports = evidence.select("protocol", "dst_port").unique().sort(pl.all()).head(most + 1).rows()
     services = [_service(*service) for service in ports]
-    if None in hosts["actor"]:
+    if None in hosts["host"]:
         return None
     narrow = [terms for terms in (*hosts.values(), services) if len(terms) <= most and all(terms)]
     either = [" or ".join(map(str, terms)) for terms in narrow]

@@ -18,7 +18,7 @@ class Story(NamedTuple):
 def story(finding: pl.DataFrame) -> Story:
     """`finding` holds one actor's evidence of one kind and subject, the strongest first."""
     row = finding.row(0, named=True)
-    actor, service, flows = row["actor"], row["service"], finding["flows"].sum()
+    actor, service, flows = row["actor"], row["service"], int(finding["flows"].sum())
     targets = finding["target"].unique(maintain_order=True)
     whom = f"{targets[0]} on {service}"
     failed = _failed(finding)
@@ -31,12 +31,12 @@ def story(finding: pl.DataFrame) -> Story:
             where = "internal " if row["direction"] == "internal" else ""
             reached = count(len(targets), f"new {where}address", f"new {where}addresses")
             happened = f"{actor} contacted {reached} on {service}{failed}."
-            return Story(happened, [_reach(row, "it contacted"), *_service(row)[1:]])
+            return Story(happened, _service(row) or [_reach(row, "it contacted")])
         case "fan-in":
             happened = (
                 f"{count(len(targets), 'new client')} contacted {actor} on {service}{failed}."
             )
-            return Story(happened, [_reach(row, "it was contacted by")])
+            return Story(happened, _service(row) or [_reach(row, "it was contacted by")])
         case "port scan":
             ports = count(finding["service"].n_unique(), "port")
             on = targets[0] if len(targets) == 1 else count(len(targets), "host")
@@ -44,10 +44,10 @@ def story(finding: pl.DataFrame) -> Story:
             normal = f"In the baseline, one peer meant at most about {most} a day."
             return Story(f"{actor} tried {ports} on {on}{failed}.", [normal])
         case "upload":
-            sent, back = (words.size(finding[way].sum()) for way in ("sent", "received"))
-            normal = _habit(words.size(row["expected_sent"]), row["expected_sent"])
+            sent, back = (words.size(int(finding[way].sum())) for way in ("sent", "received"))
+            habit = _habit(words.size(row["expected_sent"]), row["expected_sent"])
             happened = f"{actor} sent {sent} to {whom}, and received {back}."
-            return Story(happened, [_peer(row), *normal, *_service(row)])
+            return Story(happened, [_peer(row), *habit, *_service(row)])
         case "flood" | "failures":
             happened = f"{actor} opened {count(flows, 'connection')} to {whom}{failed}."
             usual = row["expected_flows" if row["kind"] == "flood" else "expected_failed"]
@@ -66,7 +66,7 @@ def story(finding: pl.DataFrame) -> Story:
 
 
 def _failed(finding: pl.DataFrame) -> str:
-    share = finding["failed"].sum() / finding["flows"].sum()
+    share = int(finding["failed"].sum()) / int(finding["flows"].sum())
     if share == 1:
         return "; no attempt succeeded"
     return f"; {min(share, 0.99):.0%} of the attempts failed" if share >= 0.3 else ""
@@ -94,20 +94,20 @@ def _recurrence(row: Row) -> str:
 
 
 def _habit(amount: str, expected: float) -> list[str]:
-    return [f"Up to about {amount} a day is usual for such a conversation."] if expected else []
+    return (
+        [f"Up to about {amount} a day is usual for such a conversation."] if expected >= 1 else []
+    )
 
 
 def _reach(row: Row, verb: str) -> str:
-    if not row["host_peers"]:
-        return f"{row['host']} was not in the baseline."
-    if not row["own_peers"]:
-        return f"In the baseline {verb} nobody on {row['service']}."
     most = count(row["own_peers"], "address", "addresses")
     return f"In the baseline {verb} at most {most} a day on {row['service']}."
 
 
 def _service(row: Row) -> list[str]:
+    if not row["host_peers"]:
+        return [f"{row['host']} was not in the baseline."]
     if row["own_peers"]:
         return []
-    users = count(row["service_hosts"], "other host") if row["service_hosts"] else "No other host"
-    return [f"{row['service']} is new for {row['host']}.", f"{users} used it in the baseline."]
+    users = count(row["service_hosts"], "other host") if row["service_hosts"] else "no other host"
+    return [f"{row['service']} is new for {row['host']}; {users} used it in the baseline."]

@@ -34,7 +34,8 @@ class Tail:
         values = np.unique(ordered[n - beyond])
         at_least = n - np.searchsorted(ordered, values, "left")
         above = ordered[ordered > values[-1]] - values[-1]
-        scale = max(above.mean() if len(above) else 0.0, least_scale, 0.05 * ordered.std(), 1e-9)
+        typical = np.median(above) / np.log(2) if len(above) else 0.0
+        scale = max(typical, least_scale, 0.05 * ordered.std(), 1e-9)
         surprise = np.log(n / at_least)
         next_one = np.log(n / max(min(len(above), at_least[-1]), 1)) + 1
         return cls(np.array([[*values, values[-1] + scale], [*surprise, next_one]]))

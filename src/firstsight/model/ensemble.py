@@ -43,7 +43,7 @@ class Ensemble:
         for name, detector in unfitted.items():
             progress.report(f"learning: {name}")
             detector.fit(lesson, seed)
-            tail = Tail.fit(detector.score(held_back))
+            tail = Tail.fit(detector.score(held_back), detector.least_step)
             members[name] = Member(detector, tail, weights[name] / sum(weights.values()))
         return cls(members)
 

@@ -18,7 +18,7 @@ from firstsight.incidents.allow import AllowList
 from firstsight.incidents.evidence import KINDS, evidence_of, grouped, incident_threshold
 from firstsight.incidents.incident import Findings
 from firstsight.model import Model
-from firstsight.pipeline.learn_network import learn_network
+from firstsight.pipeline.learn_network import busy_seconds, learn_network
 from firstsight.pipeline.learning import check, spooled
 from firstsight.pipeline.options import LearnOptions
 from firstsight.pipeline.reading import open_flows
@@ -69,7 +69,7 @@ def _learn_from_start(
     source: Source, options: LearnOptions
 ) -> tuple[Model, Iterable[pl.DataFrame]]:
     flows = spooled(source.chunks())
-    seconds = flows.scan().select(c("start").dt.truncate("1s").unique().sort()).collect()["start"]
+    seconds = busy_seconds(flows.scan())
     # From a little way in, so that a stray date years back does not use up the week.
     cut = min(seconds[len(seconds) // 3], seconds[len(seconds) // 1000] + LONGEST_BASELINE)
     early = Spool()
@@ -77,7 +77,7 @@ def _learn_from_start(
         early.append(chunk.filter(c("start") < cut))
     model = learn_network(early, options)
     log.info(
-        "With no --model, learnt from the first %s. What was already going on then counts as normal.",
+        "With no --model, learnt from the first %s. What went on then counts as normal.",
         model.facts.baseline,
     )
     return model, (chunk.filter(c("start") >= cut) for chunk in flows)
@@ -120,10 +120,11 @@ def _network_findings(
 
 
 def _activity(spells: pl.DataFrame) -> pl.DataFrame:
-    first, spell = c("spell").min(), c("spell")
-    length = (spell.max() - first) // ACTIVITY_STEPS + 1
-    step = ((spell - (spell - first) % length) * SPELL_US).cast(pl.Datetime("us", "UTC"))
-    return spells.with_columns(step).group_by("spell").agg(c("flows").sum()).sort("spell")
+    first, last = spells.select(c("spell").min(), last=c("spell").max()).row(0)
+    length = (last - first) // ACTIVITY_STEPS + 1
+    every = pl.DataFrame({"spell": range(first, last + 1, length), "flows": 0}, spells.schema)
+    step = ((c("spell") - (c("spell") - first) % length) * SPELL_US).cast(pl.Datetime("us", "UTC"))
+    return pl.concat([every, spells]).group_by(step).agg(c("flows").sum()).sort("spell")
 
 
 def _table_findings(source: Source, model: Model) -> Findings:

@@ -6,7 +6,6 @@ later half, judged against the habits of the earlier one. The model then keeps t
 """
 
 from collections.abc import Iterator
-from datetime import datetime
 
 import numpy as np
 import polars as pl
@@ -31,7 +30,7 @@ from firstsight.pipeline.options import LearnOptions
 from firstsight.synthetic.traffic import attack_rows
 
 MEMBERS = {"rarity": 1.0, "trees": 0.2, "autoencoder": 0.1}
-FEWEST_FLOWS = 20
+FEWEST_SECONDS = 16
 MOST_ROWS = 200_000
 """Conversations that the detectors learn from, and flows that synthetic attacks start from."""
 SYNTHETIC_ATTACKS = 800
@@ -44,7 +43,13 @@ c = pl.col
 def learn_network(flows: Spool, options: LearnOptions) -> Model:
     home = list(options.home) or infer_home(flows)
     attack = _is_attack(flows, options)
-    first, middle, last = _times(flows.scan().filter(~attack))
+    seconds = busy_seconds(flows.scan().filter(~attack))
+    if len(seconds) < FEWEST_SECONDS:
+        raise FirstsightError(
+            f"the baseline has flows in {words.count(len(seconds), 'second')}, too few to learn "
+            "from; a day or more of traffic is best"
+        )
+    first, middle, last = seconds.gather([0, len(seconds) // 2, -1])
     random = np.random.default_rng(options.seed)
     earlier, later, attacks, fields, parents = Tally(), Tally(), Tally(), Fields(), []
     for chunk in flows:
@@ -55,12 +60,6 @@ def learn_network(flows: Spool, options: LearnOptions) -> Model:
         later.add(chunk.filter(~attack, c("start") >= middle))
         earlier.add(early := chunk.filter(~attack, c("start") < middle))
         parents.append(early.filter(_chosen(c("row"), 2 * MOST_ROWS / flows.rows, options.seed)))
-    if min(earlier.flows, later.flows) < FEWEST_FLOWS / 2:
-        raise FirstsightError(
-            f"{words.count(earlier.flows + later.flows, 'baseline flow')} over "
-            f"{words.span((last - first).total_seconds())} are too few to learn from; "
-            "a day or more of traffic is best"
-        )
     progress.report("learning: habits")
     before, after = _habits(earlier), _habits(later)
     normal = _sample(in_context(earlier, after), random)
@@ -114,10 +113,9 @@ def _is_attack(flows: Spool, options: LearnOptions) -> pl.Expr:
     return family_of(c("label"), families(labels, options.label, options.benign)) != 0
 
 
-def _times(flows: pl.LazyFrame) -> tuple[datetime, datetime, datetime]:
-    """The first, middle and last second with traffic. A burst or a stray date moves no middle."""
-    seconds = flows.select(c("start").dt.truncate("1s").unique().sort()).collect().to_series()
-    return seconds[0], seconds[len(seconds) // 2], seconds[-1]
+def busy_seconds(flows: pl.LazyFrame) -> pl.Series:
+    """The seconds with traffic, in order. A burst or a stray date does not move their middle."""
+    return flows.select(c("start").dt.truncate("1s").unique().sort()).collect().to_series()
 
 
 def _chosen(number: pl.Expr, share: float, seed: int) -> pl.Expr:

@@ -59,14 +59,16 @@ def attack_flows(parents: pl.DataFrame, seconds: float, count: int, seed: int) -
     growth = (c("varies") * size).exp()
     sent = pl.when(c("kind") == "inflate").then(c("upload") / c("flows")).otherwise("src_bytes")
     stranger = pl.format("stranger {}", pl.when(c("kind") == "spread").then("step").otherwise(0))
+    peer = pl.when(c("borrows") & (c("kind") != "spread")).then("borrowed").otherwise(stranger)
     port = pl.when("keeps_port").then("port").otherwise("odd_port")
+    port = pl.when(c("kind") == "sweep").then(c("step") * 7 + 1).otherwise(port)
     return (
         made.with_columns(
             start=(c("window").cast(pl.Int64) * WINDOW_US + offset.cast(pl.Int64)).cast(
                 made.schema["start"]
             ),
-            peer=pl.when(c("borrows") & (c("kind") != "spread")).then("borrowed").otherwise(stranger),
-            port=pl.when(c("kind") == "sweep").then(c("step") * 7 + 1).otherwise(port).cast(pl.Int32),
+            peer=peer,
+            port=port.cast(pl.Int32),
             state=pl.when(failed).then(pl.lit("S0")).otherwise(pl.lit("SF")),
             src_bytes=pl.when(failed).then(60).otherwise(sent * growth).cast(pl.Int64),
             dst_bytes=pl.when(failed).then(0).otherwise(c("dst_bytes") * growth).cast(pl.Int64),

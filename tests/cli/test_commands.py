@@ -1,0 +1,82 @@
+"""The commands, each in a process of its own, as users run them."""
+
+import gzip
+import json
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+
+
+def run(*words, cwd=None, stdin=None):
+    command = [sys.executable, "-m", "firstsight", *map(str, words)]
+    done = subprocess.run(command, capture_output=True, cwd=cwd, input=stdin, timeout=300)
+    return done.returncode, done.stdout.decode(), done.stderr.decode()
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    code, out, err = run("demo", "--folder", folder)
+    assert code == 0, err
+    return folder, out
+
+
+def test_the_demo_finds_what_it_planted_and_says_that_it_is_simulated(demo):
+    folder, out = demo
+    assert out.count("  incident ") == 4
+    assert "simulated" in out
+    assert (folder / "simulated-report.html").is_file()
+
+
+def test_json_rows_point_into_score_and_a_pipe_reads_like_a_file(demo, tmp_path):
+    log, model = demo[0] / "simulated-exam.conn.log", demo[0] / "simulated-model"
+    assert run("score", log, "--model", model, "-o", tmp_path / "scores.csv")[:2] == (0, "")
+    scores = pl.read_csv(tmp_path / "scores.csv")
+    code, out, err = run(
+        "detect", "-", "--model", model, "--json", stdin=gzip.compress(log.read_bytes(), 1)
+    )
+    top = json.loads(out.splitlines()[0])
+    assert code == 0
+    assert f"Read {len(scores):,} flows" in err
+    assert scores["id"][top["rows"]].to_list() == top["flow_ids"]
+    assert scores["alert"][top["rows"]].all()
+
+
+def test_flows_writes_iso_times(demo, tmp_path):
+    assert run("flows", demo[0] / "simulated-exam.conn.log", "-o", tmp_path / "f.jsonl")[0] == 0
+    with (tmp_path / "f.jsonl").open() as lines:
+        start = json.loads(next(lines))["start"]
+    assert start.startswith("2026-03-05T")
+    assert start.endswith("Z")
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["flows", "absent.log"], "absent.log"),
+        (["flows", "empty.log"], "empty"),
+        (["flows", "t.csv", "-o", "t.csv"], "also an input"),
+        (["learn", "t.csv", "--model", "m"], "too few"),
+        (["learn", "t.csv", "--model", "."], "other than a model"),
+        (["learn", "t.csv", "--model", "m", "--false-alarm-rate", "5"], "less than 1"),
+        (["learn", "t.csv", "--model", "m", "--home", "office"], "10.0.0.0/8"),
+        (["score", "t.csv", "--model", "m"], "not a model"),
+        (["detect", "t.csv"], "`learn` a model first"),
+        (["detect", "t.csv", "--model", "m", "--home", "10.0.0.0/8"], "give it to `learn`"),
+    ],
+)
+def test_a_mistake_gets_one_line(tmp_path, words, cause):
+    (tmp_path / "empty.log").touch()
+    (tmp_path / "t.csv").write_text("a,b\n1,5\n7,2\n")
+    code, out, err = run(*words, cwd=tmp_path)
+    [line] = [line for line in err.splitlines() if not line.startswith("Read ")]
+    assert (code, out) == (1, "")
+    assert line.startswith("firstsight: ")
+    assert cause in line
+
+
+def test_help_imports_nothing_heavy():
+    check = "import sys, firstsight.cli; print({'polars', 'numpy', 'torch'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"

@@ -1,0 +1,24 @@
+import os
+
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+import pytest
+from made import table
+
+import firstsight
+from firstsight.synthetic.simulator import simulate
+
+
+@pytest.fixture(scope="session")
+def office():
+    return simulate(hosts=12, baseline_days=2, days=1, seed=3)
+
+
+@pytest.fixture(scope="session")
+def office_model(office):
+    return firstsight.learn(office.baseline, options=firstsight.LearnOptions(home=office.home))
+
+
+@pytest.fixture(scope="session")
+def table_model():
+    return firstsight.learn(table(4000), options=firstsight.LearnOptions(false_alarm_rate=0.02))

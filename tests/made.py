@@ -1,0 +1,58 @@
+"""Small flows and tables for tests."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+import polars as pl
+
+from firstsight import addresses
+from firstsight.features.baseline import Baseline
+from firstsight.features.context import in_context
+from firstsight.features.keys import keyed
+from firstsight.features.tally import Tally
+from firstsight.schema import conform
+
+MIDNIGHT = datetime(2026, 3, 5, tzinfo=UTC)
+HOME = addresses.networks(["10.0.0.0/8"])
+USUAL = {
+    "src_ip": "10.0.0.7", "src_port": 50_000, "dst_ip": "203.0.113.9", "dst_port": 443,
+    "protocol": "tcp", "state": "SF", "duration": 1.0, "src_bytes": 900, "dst_bytes": 4000,
+    "src_packets": 6, "dst_packets": 6, "sensor": "zeek",
+}  # fmt: skip
+
+
+def flows(seconds, **columns):
+    """Flows that start these many seconds after midnight. A column is a value or a sequence."""
+    micros = pl.Series((np.asarray(seconds, float) * 1e6).astype(np.int64))
+    start = micros.cast(pl.Duration("us")) + MIDNIGHT
+    return conform(pl.DataFrame({"start": start, **USUAL, **columns}))
+
+
+def tally(*chunks):
+    state = Tally()
+    for chunk in chunks:
+        state.add(keyed(chunk, HOME))
+    return state
+
+
+def judged(today, before):
+    past = tally(before)
+    baseline = Baseline.of(past.conversations(), 288)
+    return pl.concat(in_context(tally(today), baseline))
+
+
+def table(rows, seed=0, odd=False):
+    """`size` follows `packets`, and `port` follows `proto`, unless the rows are odd."""
+    random = np.random.default_rng(seed)
+    packets = random.integers(2, 200, rows)
+    tcp = random.random(rows) < 0.7
+    each = random.normal(5000 if odd else 500, 20, rows)
+    return pl.DataFrame(
+        {
+            "packets": packets,
+            "size": (packets * each).round(),
+            "wait": random.lognormal(3 if odd else 0, 0.5, rows),
+            "proto": np.where(tcp, "tcp", "udp"),
+            "port": np.where(tcp != odd, 443, 53),
+        }
+    )

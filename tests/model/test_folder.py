@@ -1,0 +1,68 @@
+import json
+
+import pytest
+from made import table
+from polars.testing import assert_frame_equal
+
+import firstsight
+from firstsight import FirstsightError, Model
+from firstsight.model import folder
+
+
+@pytest.fixture
+def saved(table_model, tmp_path):
+    table_model.save(tmp_path / "model")
+    return tmp_path / "model"
+
+
+def test_a_saved_model_scores_as_before(office, office_model, table_model, saved):
+    rows = table(50, seed=5)
+    assert_frame_equal(firstsight.score(rows, saved), firstsight.score(rows, table_model))
+    office_model.save(saved)
+    assert firstsight.detect(office.exam, saved) == firstsight.detect(office.exam, office_model)
+    assert {file.suffix for file in saved.iterdir()} == {".json", ".safetensors", ".parquet"}
+    assert not list(saved.glob("*memory*"))
+
+
+def test_an_interrupted_save_leaves_the_old_model(office_model, saved, monkeypatch):
+    replacing = folder.replacing
+
+    def failing(target):
+        if target.name == "model.json":
+            raise OSError("No space left on device")
+        return replacing(target)
+
+    monkeypatch.setattr(folder, "replacing", failing)
+    for place in (saved, saved.with_name("new")):
+        with pytest.raises(OSError, match="No space"):
+            office_model.save(place)
+    assert Model.load(saved).kind == "table"
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_other_files_are_never_replaced(table_model, tmp_path):
+    (tmp_path / "model.json").write_text("another program's")
+    with pytest.raises(FirstsightError, match="something other than a model"):
+        table_model.save(tmp_path)
+    assert (tmp_path / "model.json").read_text() == "another program's"
+
+
+def test_damage_is_named(saved):
+    part = next(saved.glob("*rarity*"))
+    part.write_bytes(part.read_bytes()[:-1])
+    with pytest.raises(FirstsightError, match="rarity.safetensors: is damaged"):
+        Model.load(saved)
+    part.unlink()
+    with pytest.raises(FirstsightError, match="is missing"):
+        Model.load(saved)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"format": 99}, "upgrade"), ({"facts": {}}, "facts.baseline"), ({"files": {}}, "lacks")],
+)
+def test_a_manifest_that_cannot_be_used(saved, change, message):
+    manifest = saved / "model.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
+    with pytest.raises(FirstsightError, match=message):
+        Model.load(saved)

@@ -1,0 +1,68 @@
+import logging
+
+import numpy as np
+import polars as pl
+import pytest
+from made import table
+from sklearn.base import clone
+from sklearn.metrics import get_scorer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import firstsight
+from firstsight import FirstsightError, LearnOptions
+
+QUICK = {"rarity": 1, "trees": 1}
+
+
+def test_the_false_alarm_rate_means_what_it_says(table_model):
+    assert 0.01 < firstsight.score(table(20_000, seed=7), table_model)["alert"].mean() < 0.03
+    assert firstsight.score(table(200, seed=8, odd=True), table_model)["alert"].mean() > 0.95
+
+
+def test_column_order_extra_columns_and_pandas_change_nothing(table_model):
+    rows = table(30, seed=9)
+    other = rows.select(reversed(rows.columns)).with_columns(note=pl.lit("x")).to_pandas()
+    assert firstsight.score(other, table_model).equals(firstsight.score(rows, table_model))
+
+
+def test_a_missing_column_is_refused_by_name(table_model):
+    with pytest.raises(FirstsightError, match="learnt from: size"):
+        firstsight.score(table(5).drop("size"), table_model)
+
+
+def test_labels_and_ids_are_no_features_and_that_is_said(caplog):
+    caplog.set_level(logging.INFO)
+    rows = pl.concat(
+        [
+            table(300).with_columns(kind=pl.lit("Normal "), label=0),
+            table(60, odd=True).with_columns(kind=pl.lit("dos"), label=1),
+        ]
+    ).with_row_index("id")
+    options = LearnOptions(label="kind", benign=["normal"], members=QUICK)
+    model = firstsight.learn(rows, options=options)
+    assert [column.name for column in model.facts.columns] == table(1).columns
+    assert "id (" in caplog.text
+    assert "label (" in caplog.text
+    assert "too short for a false-alarm rate" in caplog.text
+    with pytest.raises(FirstsightError, match="its values are 'dos' and 'normal'"):
+        firstsight.learn(rows, options=LearnOptions(label="kind", benign=["ok"]))
+
+
+def test_an_incident_names_the_column_and_what_was_usual(table_model):
+    rows = table(10, seed=4).with_columns(wait=pl.Series([1.0] * 9 + [5000.0]))
+    top = firstsight.detect(rows, table_model).incidents[0]
+    assert top.rows == [9]
+    assert top.reasons[0].startswith("In row 9, wait is 5,000; in 98% of the baseline it was from")
+
+
+def test_a_table_detector_works_in_a_scikit_learn_pipeline():
+    def numbers(frame):
+        return frame.drop("proto").to_numpy()
+
+    detector = firstsight.TableDetector(false_alarm_rate=0.02, members=tuple(QUICK))
+    pipeline = clone(make_pipeline(StandardScaler(), detector)).fit(numbers(table(1000)))
+    exam = numbers(pl.concat([table(100, seed=1), table(100, seed=2, odd=True)]))
+    truth = (np.arange(200) >= 100).astype(int)
+    assert get_scorer("roc_auc")(pipeline, exam, truth) > 0.98
+    assert (pipeline.predict(exam) == truth).mean() > 0.9
