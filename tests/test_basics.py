@@ -28,7 +28,7 @@ def test_a_mac_address_has_no_number():
 
 
 def test_a_mistyped_range_is_named():
-    with pytest.raises(FirstsightError, match="10.0.0/8"):
+    with pytest.raises(FirstsightError, match=r"10\.0\.0/8"):
         addresses.networks(["10.0.0/8"])
 
 

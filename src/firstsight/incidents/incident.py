@@ -10,7 +10,7 @@ MOST_ROWS = 100
 
 
 class Incident(BaseModel):
-    """A host's unusual behaviour, what outsiders did at one of its services, or a group of rows."""
+    """What a host did, what outsiders did at one of its services, or some table rows."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
