@@ -6,6 +6,7 @@ from typing import Literal
 import polars as pl
 
 from firstsight.errors import InputError
+from firstsight.read.hostnames.book import Book
 from firstsight.read.options import ReadOptions
 from firstsight.words import count, printable
 
@@ -30,6 +31,8 @@ class Job:
     options: ReadOptions
     columns: dict[str, Literal["number", "text"]] = field(default_factory=dict)
     """A table's columns. The first file of a pass fills them in for those that follow."""
+    book: Book = field(default_factory=Book)
+    """Shared by the files of a pass. A reader adds names to it before the flows that use them."""
     unit: str = "line"
     kept: int = 0
     skipped: dict[str, Fault] = field(default_factory=dict)

@@ -16,6 +16,7 @@ from firstsight.read import frames, names
 from firstsight.read.folders import files_under
 from firstsight.read.format import Kind
 from firstsight.read.formats import UnknownFormat, identify
+from firstsight.read.hostnames.book import Book
 from firstsight.read.job import Fault, Job
 from firstsight.read.options import ReadOptions
 from firstsight.read.stream import Stream
@@ -65,16 +66,16 @@ class Source:
     def _frames(self) -> Iterator[pl.DataFrame]:
         noun = "flow" if self.kind == "flows" else "row"
         columns: dict[str, Literal["number", "text"]] = {}
-        jobs, total = [], 0
+        jobs, total, book = [], 0, Book()
         for part in self._parts:
-            jobs.append(job := Job(part.name, self._options, columns))
+            jobs.append(job := Job(part.name, self._options, columns, book))
             for frame in part.read(job):
                 job.kept += frame.height
                 total += frame.height
                 job.check(finished=False)
                 progress.report(f"reading {Path(part.name).name}: {count(total, noun)}")
                 if frame.height:
-                    yield frame
+                    yield book.name(frame) if self.kind == "flows" else frame
             job.check(finished=True)
         skipped = _merged([job.skipped for job in jobs])
         if not total:
