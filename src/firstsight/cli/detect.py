@@ -1,12 +1,16 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from firstsight.cli import options
 from firstsight.cli.screen import working
 
+if TYPE_CHECKING:
+    from firstsight.read import ReadOptions
 
+
+@options.reads
 def detect(
     inputs: options.Inputs,
     model: Annotated[
@@ -23,17 +27,14 @@ def detect(
     incidents_per_day: options.Budget = None,
     home: options.Home = None,
     seed: options.Seed = None,
-    timezone: options.Timezone = "UTC",
-    date_order: options.DateOrder = None,
-    decimal: options.Decimal = None,
+    *,
+    reading: "ReadOptions",
 ) -> None:
     """List what is unusual, as ranked and explained incidents."""
     from firstsight.pipeline import detecting
-    from firstsight.read import ReadOptions
 
     options.keep_inputs([*inputs, str(allow or "-")], report)
     chosen = options.learn_options(incidents_per_day=incidents_per_day, home=home, seed=seed)
-    reading = ReadOptions(timezone=timezone, date_order=date_order, decimal=decimal)
     with working():
         findings = detecting.detect(inputs, model, allow, chosen, reading)
     if as_json:

@@ -1,5 +1,6 @@
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -7,7 +8,11 @@ from firstsight.cli import options
 from firstsight.cli.screen import working
 from firstsight.words import printable
 
+if TYPE_CHECKING:
+    from firstsight.read import ReadOptions
 
+
+@options.reads
 def learn(
     inputs: options.Inputs,
     model: Annotated[Path, typer.Option(metavar="DIR", help="The folder to save the model in.")],
@@ -28,13 +33,11 @@ def learn(
     as_table: Annotated[
         bool, typer.Option("--as-table", help="Judge a flow log's own columns, a row at a time.")
     ] = False,
-    timezone: options.Timezone = "UTC",
-    date_order: options.DateOrder = None,
-    decimal: options.Decimal = None,
+    *,
+    reading: "ReadOptions",
 ) -> None:
     """Learn what is normal from flow logs or a feature table."""
     from firstsight.pipeline import learning
-    from firstsight.read import ReadOptions
 
     chosen = options.learn_options(
         label=label,
@@ -44,9 +47,7 @@ def learn(
         home=home,
         seed=seed,
     )
-    reading = ReadOptions(
-        timezone=timezone, date_order=date_order, decimal=decimal, as_table=as_table
-    )
+    reading = replace(reading, as_table=as_table)
     with working():
         learnt = learning.learn(inputs, model, chosen, reading)
     print(printable(f"Learnt from {learnt.facts.baseline}. The model is in {model}"))

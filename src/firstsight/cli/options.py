@@ -1,5 +1,8 @@
 """Arguments and options that several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -30,6 +33,14 @@ DateOrder = Annotated[
 Decimal = Annotated[
     Literal[".", ","] | None, typer.Option(help="The decimal mark, if the file is unclear.")
 ]
+Map = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--map",
+        metavar="FIELD=COLUMN",
+        help="The column that holds a flow field, like src_ip=Client; repeatable.",
+    ),
+]
 Home = Annotated[
     list[str] | None,
     typer.Option(
@@ -46,6 +57,44 @@ Budget = Annotated[
     ),
 ]
 Seed = Annotated[int | None, typer.Option(metavar="N", help="Makes a run repeat. [default: 0]")]
+_READING: dict[str, tuple[object, object]] = {
+    "timezone": (Timezone, "UTC"),
+    "date_order": (DateOrder, None),
+    "decimal": (Decimal, None),
+    "columns": (Map, None),
+}
+
+
+def reads(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the reading options. It receives them as its parameter `reading`."""
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        from firstsight.read import ReadOptions
+
+        chosen = {name: given.pop(name) for name in _READING}
+        chosen["columns"] = _columns(chosen["columns"] or [])
+        command(**given, reading=ReadOptions(**chosen))
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=default)
+        for name, (kind, default) in _READING.items()
+    ]
+    run.__dict__["__signature__"] = inspect.Signature([*own, *added])
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
+    return run
+
+
+def _columns(pairs: list[str]) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    for pair in pairs:
+        field, _, column = (part.strip() for part in pair.partition("="))
+        if not column:
+            raise typer.BadParameter(f"{pair!r} is not FIELD=COLUMN", param_hint="--map")
+        if columns.setdefault(field, column) != column:
+            raise typer.BadParameter(f"{field!r} is given twice", param_hint="--map")
+    return columns
 
 
 def learn_options(**given: Any) -> "LearnOptions":

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from firstsight.read import cells, names, numbers, table
+from firstsight.read import cells, names, numbers, table, tcp_flags
 from firstsight.read.format import Reader
 from firstsight.read.job import LINE, Job
 from firstsight.read.layout import find_layout
@@ -18,6 +18,7 @@ _FIELDS = {
     "src_payload": "SAppBytes", "dst_payload": "DAppBytes",
     "sport": "Sport", "dport": "Dport", "direction": "Dir",
 }  # fmt: skip
+_ETHERNET = 14
 _OVER_UDP = ["rtp", "rtcp", "udt"]
 _TCP_WORDS = {
     "INT": "S0", "REQ": "S0", "ACC": "S1", "CON": "S1", "EST": "S1", "FIN": "SF", "CLO": "SF",
@@ -29,15 +30,31 @@ _UDP_ARROWS = {"->": "S0", "<-": "SHR", "<->": "SF"}
 
 def recognise(stream: Stream) -> Reader | None:
     signs = ("StartTime", "SrcAddr", "DstAddr", "Proto")
-    found = names.match(signs, find_layout(stream).names)
-    return Reader("flows", _read) if len(found) == len(signs) else None
+    header = find_layout(stream).names
+    own = names.match(("Dur", "Dir", "TotPkts", "TotBytes", "SrcPkts"), header)
+    return Reader("flows", _read) if own and len(names.match(signs, header)) == len(signs) else None
 
 
 def _read(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
-    for chunk in table.delimited_flows(stream, job, _FIELDS, "argus", _translate):
-        yield (
-            chunk if job.options.as_table else chunk.with_columns(map(_rest, ("packets", "bytes")))
-        )
+    for chunk in table.delimited_flows(stream, job, _FIELDS, "argus", translate):
+        if not job.options.as_table:
+            chunk = chunk.with_columns(map(_rest, ("packets", "bytes"))).with_columns(_ip_bytes())
+        yield chunk
+
+
+def _ip_bytes() -> list[pl.Expr]:
+    """Argus counts whole frames. Where only the total of packets is known, it is shared out."""
+    packets, sent, received = pl.col("packets"), pl.col("src_bytes"), pl.col("dst_bytes")
+    least = _ETHERNET + pl.when(pl.col("protocol") == "tcp").then(40).otherwise(28)
+    even = pl.max_horizontal((packets + 1) // 2, packets - received // least)
+    share = pl.when(received == 0).then(packets).otherwise(pl.min_horizontal(even, sent // least))
+    client = pl.col("src_packets").fill_null(pl.min_horizontal(share, packets))
+    frames = {"bytes": packets, "src_bytes": client, "dst_bytes": packets - client}
+    framed = pl.col("bytes") >= packets * (_ETHERNET + 20)
+    return [
+        pl.when(framed).then((pl.col(name) - _ETHERNET * n).clip(0)).otherwise(name).alias(name)
+        for name, n in frames.items()
+    ]
 
 
 def _rest(total: str) -> pl.Expr:
@@ -46,9 +63,9 @@ def _rest(total: str) -> pl.Expr:
     return pl.col(f"dst_{total}").fill_null(pl.when(rest >= 0).then(rest))
 
 
-def _translate(found: pl.DataFrame, job: Job) -> pl.DataFrame:
+def translate(found: pl.DataFrame, job: Job) -> pl.DataFrame:
     """Put protocols, ports and states in Zeek's terms."""
-    optional = ("sport", "dport", "direction", "state", "packets")
+    optional = ("sport", "dport", "direction", "state", "packets", "service")
     found = found.with_columns(pl.lit(None, pl.String).alias(n) for n in optional if n not in found)
     named = cells.by_value(found["protocol"], cells.protocols)
     upkeep = named.eq_missing("man")
@@ -58,7 +75,7 @@ def _translate(found: pl.DataFrame, job: Job) -> pl.DataFrame:
         found.with_columns(protocol=named)
         .filter(~upkeep)
         .with_columns(
-            service=pl.when(carried).then("protocol"),
+            service=pl.when(carried).then("protocol").otherwise("service"),
             protocol=pl.when(carried).then(pl.lit("udp")).otherwise("protocol"),
         )
     )
@@ -113,28 +130,7 @@ def _state(protocol: str, state: str | None, arrow: str | None, brief: bool | No
     if protocol != "tcp":
         return "OTH"
     if "_" in state:
-        return _from_flags(*state.split("_", 1))
+        return tcp_flags.state(*state.split("_", 1))
     if "?" in arrow:  # no handshake was seen
         return "OTH"
     return "REJ" if state == "RST" and brief else _TCP_WORDS.get(state, "OTH")
-
-
-def _from_flags(client: str, server: str) -> str:
-    """`FSPA_FSPA` lists the TCP flags that each side sent, in no order."""
-    if "S" not in client:
-        if "S" not in server:
-            return "OTH"
-        return "RSTRH" if "R" in server else "SHR" if "F" in server else "OTH"
-    if "S" not in server:
-        if "A" in client and "R" not in client:  # it was answered, out of the sensor's sight
-            return "OTH"
-        if "P" in client + server:
-            return "OTH"
-        if server:
-            return "REJ" if "R" in server else "OTH"
-        return "RSTOS0" if "R" in client else "SH" if "F" in client else "S0"
-    if "F" in client and "F" in server:
-        return "SF"
-    if "R" in client + server:
-        return "RSTR" if "R" in server else "RSTO"
-    return "S2" if "F" in client else "S3" if "F" in server else "S1"

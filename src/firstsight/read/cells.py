@@ -8,7 +8,7 @@ import polars as pl
 
 from firstsight.read import names, numbers
 from firstsight.read.job import LINE, Job, shown
-from firstsight.read.times import Clock
+from firstsight.read.times import Clock, Order
 from firstsight.schema import FLOW, REQUIRED, conform
 
 _PROTOCOLS = {
@@ -17,16 +17,16 @@ _PROTOCOLS = {
 }  # fmt: skip
 _LINK_ADDRESS = r"(?i)^(?:(?:[0-9a-f]{1,2}[:-]){5}[0-9a-f]{1,2}|[0-9a-f]{1,8}[.:][0-9a-f.:]{12,})$"
 _EXPECTED = {
-    "start": "a time", "duration": "a number of seconds", "src_ip": "an IP address",
-    "dst_ip": "an IP address", "src_port": "a port", "dst_port": "a port",
+    "start": "a time", "end": "a time", "duration": "a number of seconds",
+    "src_ip": "an IP address", "dst_ip": "an IP address", "src_port": "a port",
+    "dst_port": "a port",
 }  # fmt: skip
-_AS_WRITTEN = ("id", "label", "sensor", "file")
 
 
 def locate(fields: Mapping[str, str], header: Sequence[str], job: Job) -> dict[str, str]:
     """Where each field is in `header`, given its usual name there. Adds the label."""
-    names.require(job.file, [fields[field] for field in REQUIRED], header)
-    label = job.options.label or "label"
+    names.require(job.file, [fields[field] for field in REQUIRED if field in fields], header)
+    label = job.options.label or fields.get("label", "label")
     if job.options.label:
         names.require(job.file, [label], header)
     found = names.match(fields.values(), header) | names.match([label], header)
@@ -70,14 +70,19 @@ def text(cells: pl.Series) -> pl.Series:
 class Flows:
     """Types the records of one file, and counts those that it has to skip."""
 
-    def __init__(self, job: Job, sensor: str | None, separator: str = ",") -> None:
+    def __init__(
+        self, job: Job, sensor: str | None, separator: str = ",", dates: Order | None = None
+    ) -> None:
         self._job, self._sensor = job, sensor
         self._clean: dict[str, set[str]] = {}
-        self._clock = Clock(job)
+        self._clock = Clock(job, dates)
         self._decimals = numbers.Decimals(job, separator)
 
     def convert(self, cells: pl.DataFrame) -> pl.DataFrame:
-        """`cells` has `LINE`, and columns under the schema's names, as text or already typed."""
+        """`cells` has `LINE`, and columns under the schema's names, as text or already typed.
+
+        A column `end` stands in for the duration.
+        """
         fields = [name for name in cells.columns if name in FLOW]
         cells = _with_plain_counts(cells, [name for name in fields if FLOW[name].is_integer()])
         numeric = [name for name in fields if name == "start" or FLOW[name].is_numeric()]
@@ -85,6 +90,11 @@ class Flows:
         flows = pl.DataFrame({name: self._values(cells, name, marks) for name in fields})
         flows = flows.with_columns(_link_addresses(cells, flows, e) for e in ("src_ip", "dst_ip"))
         bad = pl.Series(dtype=pl.UInt32)
+        if "end" in cells and "duration" not in cells:
+            end = self._clock.parse(cells["end"], cells[LINE], marks["start"])
+            seconds = (end - flows["start"]).dt.total_microseconds() / 1e6
+            flows = flows.with_columns(end=end, duration=seconds.set(seconds < 0, None))
+            fields.append("end")
         for name in fields:
             if name in REQUIRED:
                 rows = flows[name].is_null().arg_true()
@@ -116,7 +126,7 @@ class Flows:
         if FLOW[name].is_integer():
             return whole(column, marks[name]).cast(FLOW[name], strict=False)
         column = column.cast(pl.String)
-        if name in _AS_WRITTEN:
+        if name not in _SPELLINGS:
             return column.str.strip_chars().replace(["", "(empty)"], None)
         return by_value(column, _SPELLINGS[name], self._clean.setdefault(name, set()))
 

@@ -5,17 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 import polars as pl
 
 from firstsight.errors import InputError
-from firstsight.read import cells, names, table
+from firstsight.read import cells, mapping, names, table
 from firstsight.read.format import Kind
 from firstsight.read.job import LINE, Job
 from firstsight.read.layout import check_width
-from firstsight.schema import FLOW, REQUIRED
-
-FIELDS = {name: name for name in FLOW}
+from firstsight.read.options import opening
 
 
-def kind_of(header: Sequence[str]) -> Kind:
-    return "flows" if len(names.match(REQUIRED, header)) == len(REQUIRED) else "table"
+def kind_of(header: Sequence[str], file: str = "the data frame") -> Kind:
+    return "flows" if mapping.holds_flows(file, names.distinct(header), opening.get()) else "table"
 
 
 def batch_rows(columns: int, job: Job) -> int:
@@ -26,11 +24,20 @@ def read(batches: Iterable[pl.DataFrame], kind: Kind, job: Job) -> Iterator[pl.D
     job.unit = "row"
     numbered = _numbered(batches, job)
     if kind == "table" or job.options.as_table:
-        yield from table.typed(numbered, job)
-        return
-    flows = cells.Flows(job, None)
-    for batch in numbered:
-        yield flows.convert(cells.pick(batch, cells.locate(FIELDS, batch.columns[:-1], job)))
+        return table.typed(numbered, job)
+    return flows(numbered, job)
+
+
+def flows(batches: Iterable[pl.DataFrame], job: Job) -> Iterator[pl.DataFrame]:
+    """Batches with `LINE` last, as flows."""
+    typist, found = cells.Flows(job, None), None
+    for batch in batches:
+        header = batch.columns[:-1]
+        if found is None:
+            found = mapping.find(job.file, header, job.options)
+            found.tell(job.file)
+        picked = cells.pick(batch, cells.locate(found.columns, header, job))
+        yield found.finish(typist.convert(mapping.with_protocol(picked)))
 
 
 def _numbered(batches: Iterable[pl.DataFrame], job: Job) -> Iterator[pl.DataFrame]:

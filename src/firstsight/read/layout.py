@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from firstsight.errors import InputError
-from firstsight.read import names
+from firstsight.read import headless, names
 from firstsight.read.stream import MAX_LINE, Stream
 
 MAX_COLUMNS = 10_000
@@ -67,6 +67,8 @@ def find_layout(stream: Stream) -> Layout:
         filled = sum(bool(cell.strip()) for cell in row) + (not row[0].strip())
         if len(row) >= used and filled > max(1, used * 0.7):
             check_width(stream.name, len(row))
+            if known := headless.header_for(row) or headless.header_for(row[: _used(row)]):
+                return Layout(separator, [*known, *row[len(known) :]], line - 1, titles)
             header = (row + [""] * width)[: max(width, _used(row))]
             return Layout(
                 separator,

@@ -1,4 +1,4 @@
-"""Parquet: flows if it has the schema's columns, and otherwise a table."""
+"""Parquet: flows if its columns map to the schema, and otherwise a table."""
 
 import tempfile
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ import polars as pl
 
 from firstsight.errors import InputError
 from firstsight.read import frames
-from firstsight.read.format import Reader
+from firstsight.read.format import Kind, Reader
 from firstsight.read.job import Job
 from firstsight.read.stream import Stream
 
@@ -24,7 +24,8 @@ def recognise(stream: Stream) -> Reader | None:
         rows = pl.scan_parquet(_spooled(stream))
     with _explained(stream):
         header = rows.collect_schema().names()
-    return Reader(frames.kind_of(header), partial(_read, rows))
+    kind = frames.kind_of(header, stream.name)
+    return Reader(kind, partial(_read, rows, kind))
 
 
 def _spooled(stream: Stream) -> IO[bytes]:
@@ -37,11 +38,11 @@ def _spooled(stream: Stream) -> IO[bytes]:
     return copy
 
 
-def _read(rows: pl.LazyFrame, stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
+def _read(rows: pl.LazyFrame, kind: Kind, stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
     header = rows.collect_schema().names()
     with _explained(stream):
         batches = rows.collect_batches(chunk_size=frames.batch_rows(len(header), job))
-        yield from frames.read(batches, frames.kind_of(header), job)
+        yield from frames.read(batches, kind, job)
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from firstsight.read import cells, delimited, names, numbers
 from firstsight.read.job import LINE, Job, shown
 from firstsight.read.layout import Layout, find_layout
 from firstsight.read.stream import Stream
+from firstsight.read.times import Order
 from firstsight.words import listing, printable
 
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
@@ -20,6 +21,11 @@ _SAMPLE_CELLS = 4_000_000
 
 def as_text(layout: Layout) -> delimited.Types:
     return dict.fromkeys(layout.names, pl.String())
+
+
+def flow_types(layout: Layout, columns: Mapping[str, str], job: Job) -> delimited.Types:
+    doubt = layout.separator == ";" or job.options.decimal == ","  # over what 1.234 means
+    return as_text(layout) if doubt else cells.quick_types(columns)
 
 
 def delimited_table(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
@@ -33,6 +39,7 @@ def delimited_flows(
     fields: Mapping[str, str],
     sensor: str | None,
     translate: Callable[[pl.DataFrame, Job], pl.DataFrame] = lambda found, _: found,
+    dates: Order | None = None,
 ) -> Iterator[pl.DataFrame]:
     """Read flows under a header row. `fields` gives the format's name for each field."""
     if job.options.as_table:
@@ -40,9 +47,8 @@ def delimited_flows(
         return
     layout = find_layout(stream)
     columns = cells.locate(fields, layout.names, job)
-    doubt = layout.separator == ";" or job.options.decimal == ","  # over what 1.234 means
-    types = as_text(layout) if doubt else cells.quick_types(columns)
-    flows = cells.Flows(job, sensor, layout.separator)
+    types = flow_types(layout, columns, job)
+    flows = cells.Flows(job, sensor, layout.separator, dates)
     for found in delimited.records(stream, layout, job, types):
         yield flows.convert(translate(cells.pick(found, columns), job))
 

@@ -1,11 +1,17 @@
 """Cells as moments in UTC: epoch numbers, ISO 8601 and the usual spellings of dates."""
 
+import logging
+from typing import Literal
+
 import polars as pl
 
 from firstsight.read import numbers
 from firstsight.read.job import Job, shown
 from firstsight.schema import FLOW
 
+log = logging.getLogger(__name__)
+
+Order = Literal["dmy", "mdy"]
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DATE = (
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
@@ -31,8 +37,10 @@ _YEAR_2200 = 7_258_118_400e6
 class Clock:
     """Reads the times of one file, and remembers whether it puts the day or the month first."""
 
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    def __init__(self, job: Job, habit: Order | None = None) -> None:
+        """`habit` is the format's usual order. It holds unless the file proves the other."""
+        self._job, self._habit = job, habit
+        self._assumed = False
         self._order = job.options.date_order
         self._begun = False
 
@@ -110,17 +118,31 @@ class Clock:
         return zoned.zip_with(read["zoned"], self._from_local(read["time"]))
 
     def _day_first(self, either: pl.DataFrame) -> bool:
-        if self._order is None and either.height:
+        if (self._order is None or self._assumed) and either.height:
             days, months = either.select(
                 ((_whole("a") > 12) | (pl.col("mark") == ".")).sum(), (_whole("b") > 12).sum()
             ).row(0)
-            if days == months:
+            proven: Order | None = None if days == months else "dmy" if days > months else "mdy"
+            if self._assumed and proven not in (None, self._order):
+                raise self._job.error(
+                    f"dates turn out to be {proven}, after those above were read as {self._order}; "
+                    f"read the file with --date-order {proven}",
+                    either["line"][0],
+                )
+            if not proven and not (self._habit and days == 0):
                 raise self._job.error(
                     f"{shown(either['cell'][0])} could have the day or the month first; "
                     "say which with --date-order dmy or mdy",
                     either["line"][0],
                 )
-            self._order = "dmy" if days > months else "mdy"
+            if not proven and not self._assumed:
+                log.info(
+                    "%s: took dates such as %s as %s, as this format has them; see --date-order",
+                    self._job.file,
+                    shown(either["cell"][0]),
+                    self._habit,
+                )
+            self._order, self._assumed = proven or self._habit, not proven
         return self._order == "dmy"
 
 
