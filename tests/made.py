@@ -8,6 +8,7 @@ import polars as pl
 from firstsight import addresses
 from firstsight.features.baseline import Baseline
 from firstsight.features.context import in_context
+from firstsight.features.directory import Directory
 from firstsight.features.keys import keyed
 from firstsight.features.tally import Tally
 from firstsight.schema import conform
@@ -31,7 +32,7 @@ def flows(seconds, **columns):
 def tally(*chunks):
     state = Tally()
     for chunk in chunks:
-        state.add(keyed(chunk, HOME))
+        state.add(keyed(chunk, HOME, Directory.of()))
     return state
 
 

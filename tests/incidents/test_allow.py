@@ -7,8 +7,9 @@ import pytest
 
 from firstsight.errors import InputError
 from firstsight.incidents.allow import MOST_BYTES, MOST_ENTRIES, AllowList
+from firstsight.schema import conform
 
-KINDS = ("beacon", "port scan")
+KINDS = ("beacon", "port scan", "unusual")
 NOON = datetime(2026, 3, 5, 12, tzinfo=UTC)
 SCHEMA = {
     "src_ip": pl.String,
@@ -16,7 +17,7 @@ SCHEMA = {
     "protocol": pl.String,
     "dst_port": pl.UInt16,
     "kind": pl.String,
-    "last": pl.Datetime("us", "UTC"),
+    "start": pl.Datetime("us", "UTC"),
 }
 
 
@@ -28,9 +29,20 @@ TALKS = talks(
     ("10.0.0.5", "192.0.2.1", "tcp", 443, "beacon", NOON),
     ("10.0.1.5", "10.0.0.5", "udp", 53, "port scan", NOON),
     ("2001:db8::5", "2001:db8:1::1", "tcp", 8080, "beacon", NOON),
-    ("00:11:22:33:44:55", "ff:ff:ff:ff:ff:ff", "llc", None, None, NOON),
+    ("00:11:22:33:44:55", "ff:ff:ff:ff:ff:ff", "llc", None, "unusual", NOON),
     ("10.0.2.2", "10.0.2.3", "icmp", 3, "port scan", NOON),
 )
+
+
+class Covering:
+    """Both steps at once: mark the flows, then ask about the kind that each is suspected of."""
+
+    def __init__(self, allowed):
+        self.allowed = allowed
+
+    def covers(self, frame):
+        marked = frame.with_columns(bits=self.allowed.kinds_allowed(conform(frame)))
+        return marked.select(self.allowed.covers(pl.col("bits"), pl.col("kind"))).to_series()
 
 
 @pytest.fixture
@@ -38,7 +50,7 @@ def load(tmp_path):
     def load(content):
         path = tmp_path / "allow.toml"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return AllowList.load(path, KINDS)
+        return Covering(AllowList.load(path, KINDS))
 
     return load
 
@@ -155,3 +167,12 @@ def test_ranges_agree_with_the_standard_library(load):
     allowed = load("".join(entry(f'host = "{network}"') for network in ranges))
     frame = talks(*((str(host), *TALKS.row(0)[1:]) for host in hosts))
     assert allowed.covers(frame).to_list() == [any(h in r for r in ranges) for h in hosts]
+
+
+def test_a_domain_covers_what_is_under_it_and_nothing_else(load):
+    names = ["example.com", "a.b.example.com", "badexample.com", "example.com.evil.test", None]
+    for column in ("dst_name", "query"):
+        named = TALKS.with_columns(pl.Series(column, names))
+        assert load(entry('domain = "*.Example.COM."')).covers(named).arg_true().to_list() == [0, 1]
+    with pytest.raises(InputError, match="not a domain"):
+        load(entry('domain = "https://example.com/"'))

@@ -2,6 +2,7 @@ import numpy as np
 import polars as pl
 from made import HOME, table
 
+from firstsight.features.directory import Directory
 from firstsight.features.encoding import columns_of, encode
 from firstsight.features.keys import WINDOW_US, keyed
 from firstsight.synthetic.traffic import attack_flows
@@ -19,7 +20,7 @@ def test_vectors_stay_valid_and_differ_from_their_parents():
 
 
 def test_attack_flows_are_consistent_and_each_keep_to_their_own_day(office):
-    made = attack_flows(keyed(office.baseline, HOME), 3600, 100, seed=0)
+    made = attack_flows(keyed(office.baseline, HOME, Directory.of()), 3600, 100, seed=0)
     assert made["window"].n_unique() == 100
     assert (made["bytes"] == made["src_bytes"] + made["dst_bytes"]).all()
     assert (made.filter(state="S0")["dst_bytes"] == 0).all()

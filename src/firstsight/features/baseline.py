@@ -22,12 +22,12 @@ BAND = ("direction", "protocol", "high")
 HOST_BAND = ("host", *BAND)
 
 TABLES = {"conversations": CONVERSATION, "services": HOST_SERVICE, "bands": HOST_BAND}
-_AMOUNTS = ("spells", "flows", "failed", "sent", "longest")
+_AMOUNTS = ("spells", "flows", "failed", "sent", "longest", "asked")
 
 
 def described(conversations: pl.DataFrame) -> pl.DataFrame:
     """Add what the habits are grouped by: the port's band, and the peer's /24 or /48."""
-    number = pl.lit(addresses.numbers(conversations["peer"]))
+    number = pl.lit(addresses.numbers(conversations["peer_ip"]))
     return conversations.with_columns(
         high=pl.col("port") >= 1024, neighbours=addresses.prefix(number, 24, 48)
     )
@@ -126,7 +126,7 @@ def _daily(part: pl.DataFrame) -> dict[str, pl.DataFrame]:
         peers=pl.col("peers").sum(), ports=pl.len(), widest=pl.col("peers").max()
     )
     plans = [
-        talks.select(*CONVERSATION, *_AMOUNTS),
+        talks.select(*CONVERSATION, *_AMOUNTS, "peer_ip"),
         services.drop("window", "high"),
         bands.join(sweeps, on=day).drop("window"),
     ]

@@ -15,7 +15,16 @@ from firstsight.features.keys import DIRECTIONS, key_of
 from firstsight.features.rows import Column, Rows
 from firstsight.features.tally import HOST_DAY, SIZE_STEPS, Tally
 
-BEHAVIOURS = ("beacon", "fan_out", "port_scan", "flood", "failures", "upload", "new_service")
+BEHAVIOURS = (
+    "beacon",
+    "fan_out",
+    "port_scan",
+    "flood",
+    "failures",
+    "upload",
+    "new_service",
+    "tunnel",
+)
 _FACTS = (
     "flows", "spells", "clockwork", "sameness", "failure", "foreign", "rare_service", "new",
     "recurrence", "sent_each", "received_each", "longest",
@@ -75,7 +84,8 @@ def _facts(baseline: Baseline) -> dict[str, pl.Expr]:
 
 def _company() -> dict[str, pl.Expr]:
     """What else the host did that day."""
-    new, dead = c("new"), c("new") & c("dead")
+    new = c("new") & (c("asked") == 0)
+    dead = new & c("dead")
     return {
         "new_peers": new.sum().over("service_day"),
         "dead_peers": dead.sum().over("service_day"),
@@ -109,6 +119,7 @@ def _expectations() -> dict[str, pl.Expr]:
         "expected_spells": expected("spells", c("near_spells") * near),
         "expected_flows": expected("flows", c("near_flows") * near),
         "expected_failed": expected("failed"),
+        "expected_asked": pl.max_horizontal("own_asked", "server_asked") * c("stretch"),
         "expected_sent": expected("sent"),
         "expected_peers": pl.max_horizontal("own_peers", "usual_peers", any_high_port)
         * c("stretch"),
@@ -144,19 +155,25 @@ def _behaviours() -> dict[str, pl.Expr]:
     spread = _excess(c("new_peers"), c("expected_peers").clip(1), slack)
     unanswered = _excess(c("dead_peers"), c("expected_dead").clip(1), slack)
     deliberate = 0.15 + 0.25 * c("rare_service") + internal * (0.5 + novel_service)
+    varied = c("variety").bitwise_count_ones() / (64 * (1 - (63 / 64) ** c("flows")))
     closed = c("dead_ports") / c("new_ports").clip(1)
     one_way = c("sent") * c("sent").truediv(c("sent") + c("received") + 1) ** 2
     return {
         "recurrence": recurrence,
-        "beacon": weight * recurrence * automatic,
-        "fan_out": heeded * c("new") * (deliberate * spread + 0.7 * unanswered),
+        "beacon": weight * (c("asked") == 0) * recurrence * automatic,
+        "fan_out": heeded
+        * (c("new") & (c("asked") == 0))
+        * (deliberate * spread + 0.7 * unanswered),
         "port_scan": heeded
         * c("new")
         * _excess(c("new_ports"), c("expected_ports").clip(1), 10)
         * (0.3 + closed),
-        "flood": weight * _excess(c("flows"), c("expected_flows"), 100) * (0.5 + c("sameness")),
+        "flood": weight * _excess(c("flows"), c("expected_flows"), 300) * (0.5 + c("sameness")),
         "failures": weight * c("failure") * _excess(c("failed"), c("expected_failed"), 50),
         "upload": 0.7 * weight * _excess(one_way, c("expected_sent"), UPLOAD_FLOOR),
+        "tunnel": c("foreign")
+        * varied.clip(0, 1) ** 2
+        * _excess(c("asked"), c("expected_asked"), 2000),
         "new_service": 0.6 * heeded * novel_service * (1 - c("failure") / 2),
     }
 

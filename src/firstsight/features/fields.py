@@ -13,14 +13,22 @@ EXPECTED = {
     "dst_bytes": _ALWAYS,
 }
 """The fields that features use, and the flows for which any sensor would record them."""
+ENOUGH_WEB = 300
+"""With this many outbound web flows and not one name, the side logs are missing."""
 
 
 class Fields:
+    """Takes flows from `keys.keyed`."""
+
     def __init__(self) -> None:
         self._set: dict[str, set[str]] = defaultdict(set)
         self._due: dict[str, set[str]] = defaultdict(set)
+        self._web = self._named = 0
 
     def add(self, flows: pl.DataFrame) -> None:
+        web = flows.filter(pl.col("direction") == "outbound", pl.col("port").is_in([80, 443]))
+        self._web += len(web)
+        self._named += web["dst_name"].count()
         marks = flows.select(
             pl.col("file").fill_null("the input"),
             *(pl.col(name).is_not_null() for name in EXPECTED),
@@ -33,6 +41,12 @@ class Fields:
     def present(self) -> list[str]:
         """The fields that some file has and none lacks."""
         return sorted(set().union(*self._set.values()).difference(*self.lacking().values()))
+
+    def named(self) -> bool:
+        return self._named > self._web / 2
+
+    def nameless(self) -> bool:
+        return self._web >= ENOUGH_WEB and not self._named
 
     def lacking(self) -> dict[str, set[str]]:
         """By file, the fields that none of its flows has although some should."""

@@ -1,7 +1,8 @@
 """Which conversation, and which window of time, each flow belongs to.
 
 A conversation is a client, a server and a service. Its `host` is the end in the home network (the
-client, where both or neither are), and its `peer` is the other end.
+client, where both or neither are), and its `peer` is the other end. Each is a device or a domain
+where the `Directory` has one, and else an address.
 """
 
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ import polars as pl
 
 from firstsight import addresses
 from firstsight.addresses import GROUPS, Network
+from firstsight.features.directory import Directory, registered
 
 DIRECTIONS = ("outbound", "inbound", "internal", "multicast", "transit")
 DIRECTION = pl.Enum(DIRECTIONS)
@@ -17,9 +19,13 @@ WINDOW_US = 86_400 * 10**6
 """Evidence adds up over a UTC day."""
 CONVERSATION = ("direction", "host", "peer", "protocol", "port")
 NO_PORT = -1
+ROOMY = 16
+"""DNS queries with more characters than this before their domain are a conversation with it."""
 
 _NO_SYN = ("OTH", "SHR", "RSTRH")
-_ENDS = ("ip", "port", "bytes")
+_ENDS = ("ip", "port", "bytes", "name", "device")
+
+c = pl.col
 
 
 def key_of(*names: str) -> pl.Expr:
@@ -27,44 +33,73 @@ def key_of(*names: str) -> pl.Expr:
     return pl.struct(*names).hash()
 
 
-def keyed(flows: pl.DataFrame, home: Sequence[Network]) -> pl.DataFrame:
-    """`flows`, client first, with `window`, the columns of `CONVERSATION`, and their `key`."""
+def keyed(flows: pl.DataFrame, home: Sequence[Network], directory: Directory) -> pl.DataFrame:
+    """`flows`, client first, with `window`, the columns of `CONVERSATION`, and their `key`.
+
+    Flows that an allow-list treats differently, by their column `allowed`, get different keys.
+    """
     flows = _client_first(flows)
+    asked = c("query").str.len_bytes() - c("asked").str.len_bytes()
+    # Only a name with room for data in it, under a domain that someone could run a server for.
+    roomy = (asked > ROOMY) & ~c("query").str.contains(r"\.(arpa|local)$")
+    inbound, outbound = (c("direction") == way for way in ("inbound", "outbound"))
+
+    def end(name: str, *, home: bool) -> pl.Expr:
+        return pl.when(inbound == home).then(f"dst_{name}").otherwise(f"src_{name}")
+
+    named = flows["dst_name"].null_count() < len(flows) or directory.has_names
+    domain = directory.domain(c("dst_ip"), c("domain")) if named else pl.lit(None, pl.String)
+    port = pl.when(c("protocol") == "icmp").then("src_port").otherwise("dst_port")
+    return (
+        flows.with_columns(domain=registered(flows["dst_name"]), asked=registered(flows["query"]))
+        .lazy()
+        .with_columns(
+            direction=_direction(flows, home),
+            asked=pl.when(roomy).then("asked"),
+            allowed=c("allowed") if "allowed" in flows else pl.lit(0, pl.UInt16),
+        )
+        .with_columns(
+            host_ip=end("ip", home=True),
+            peer_ip=end("ip", home=False),
+            host_name=pl.when(~inbound).then("src_name"),
+            peer_name=pl.when(c("asked").is_not_null())
+            .then("query")
+            .otherwise(end("name", home=False)),
+        )
+        .with_columns(
+            host=pl.coalesce(directory.device(c("host_ip"), end("device", home=True)), "host_ip"),
+            peer=pl.coalesce(
+                "asked",
+                pl.when(outbound).then(domain),
+                directory.device(c("peer_ip"), end("device", home=False)),
+                "peer_ip",
+            ),
+            port=port.cast(pl.Int32).fill_null(NO_PORT),
+            window=(c("start").dt.epoch("us") // WINDOW_US).cast(pl.Int32),
+        )
+        .with_columns(key=key_of("window", *CONVERSATION, "allowed"))
+        .collect()
+    )
+
+
+def _direction(flows: pl.DataFrame, home: Sequence[Network]) -> pl.Series:
     seen = pl.concat([flows["src_ip"].unique(), flows["dst_ip"].unique()])
     places = pl.DataFrame({"ip": seen, "number": addresses.numbers(seen)})
 
-    def among(end: str, ranges: Sequence[Network]) -> pl.Expr:
-        inside = places.filter(addresses.within(pl.col("number"), ranges))["ip"]
-        return pl.col(end).is_in(inside.implode())
+    def among(ranges: Sequence[Network]) -> list[pl.Series]:
+        inside = places.filter(addresses.within(c("number"), ranges))["ip"].implode()
+        return list(flows.select(c("src_ip", "dst_ip").is_in(inside)))
 
-    def named(direction: str) -> pl.Expr:
-        return pl.lit(direction, DIRECTION)
-
-    groups = addresses.networks(GROUPS)
-    src_home, dst_home = pl.col("src_home"), pl.col("dst_home")
-    direction = (
-        pl.when(among("dst_ip", groups) | among("src_ip", groups)).then(named("multicast"))
-        .when(src_home & dst_home).then(named("internal"))
-        .when(src_home).then(named("outbound"))
-        .when(dst_home).then(named("inbound"))
-        .otherwise(named("transit"))
-    )  # fmt: skip
-    inbound = pl.col("direction") == "inbound"
-    port = pl.when(pl.col("protocol") == "icmp").then("src_port").otherwise("dst_port")
-    return (
-        flows.lazy()
-        .with_columns(src_home=among("src_ip", home), dst_home=among("dst_ip", home))
-        .with_columns(direction=direction)
-        .with_columns(
-            host=pl.when(inbound).then("dst_ip").otherwise("src_ip"),
-            peer=pl.when(inbound).then("src_ip").otherwise("dst_ip"),
-            port=port.cast(pl.Int32).fill_null(NO_PORT),
-            window=(pl.col("start").dt.epoch("us") // WINDOW_US).cast(pl.Int32),
-        )
-        .with_columns(key=key_of("window", *CONVERSATION))
-        .drop("src_home", "dst_home")
-        .collect()
-    )
+    src_home, dst_home = among(home)
+    src_group, dst_group = among(addresses.networks(GROUPS))
+    cases = {
+        "multicast": src_group | dst_group,
+        "internal": src_home & dst_home,
+        "outbound": src_home,
+        "inbound": dst_home,
+    }
+    first = [pl.when(holds).then(pl.lit(name, DIRECTION)) for name, holds in cases.items()]
+    return pl.select(pl.coalesce(*first, pl.lit("transit", DIRECTION))).to_series()
 
 
 def _client_first(flows: pl.DataFrame) -> pl.DataFrame:

@@ -11,8 +11,13 @@ TOLERANCE = 1.35
 
 
 def ticks_of(flows: pl.DataFrame) -> pl.DataFrame:
-    """The earliest start in each tick of each conversation."""
-    times = flows.lazy().select("key", "shard", time=pl.col("start").dt.epoch("us"))
+    """The earliest start in each tick of each conversation.
+
+    A TCP record without a handshake goes on from an earlier one. Exporters cut long connections
+    at a fixed interval, which would look like a beacon.
+    """
+    begins = (pl.col("protocol") != "tcp") | pl.col("state").ne_missing("OTH")
+    times = flows.lazy().filter(begins).select("key", "shard", time=pl.col("start").dt.epoch("us"))
     tick = (pl.col("time") // TICK_US).alias("tick")
     earliest = times.group_by("key", tick).agg(pl.col("shard").first(), pl.col("time").min())
     return earliest.drop("tick").collect()

@@ -27,12 +27,14 @@ HOST_DAY = ("window", "direction", "host")
 SIZE_STEPS = 64
 """Flow sizes are summed as whole 64ths of their natural logarithm."""
 
-_IDENTITY = ("shard", "window", *CONVERSATION)
+_IDENTITY = ("shard", "window", *CONVERSATION, "allowed")
+_SHOWN = ("host_ip", "peer_ip", "host_name", "peer_name")
 _MERGE = (
     pl.col(_IDENTITY).first(),
-    pl.col("flows", "failed", "sent", "received", "size", "size_squared").sum(),
+    pl.col("flows", "failed", "sent", "received", "size", "size_squared", "asked").sum(),
+    pl.col("variety").bitwise_or(),
     pl.col("first").min(),
-    pl.col("last", "longest").max(),
+    pl.col("last", "longest", *_SHOWN).max(),
 )
 
 
@@ -49,9 +51,17 @@ class Tally:
             return
         flows = flows.with_columns(shard=(key_of(*HOST_DAY) % SHARDS).cast(pl.UInt16))
         size = (pl.col("bytes").fill_null(0).log1p() * SIZE_STEPS).round().cast(pl.Int64)
+        asks = pl.col("asked").is_not_null()
+        one_bit = pl.lit(2, pl.UInt64).pow((pl.col("query").hash() % 64).cast(pl.UInt32))
         each = flows.lazy().select(
             "key",
             *_IDENTITY,
+            # Comparing text is slow, so an address is carried only where it is not the identity.
+            *(pl.when(pl.col(f"{e}_ip") != pl.col(e)).then(f"{e}_ip") for e in ("host", "peer")),
+            "host_name",
+            "peer_name",
+            asked=pl.when(asks).then("query_bytes").fill_null(0),
+            variety=pl.when(asks).then(one_bit).fill_null(0),
             flows=pl.lit(1, pl.Int64),
             failed=pl.col("state").is_in(FAILED_STATES).fill_null(False).cast(pl.Int64),
             sent=pl.col("src_bytes").fill_null(0),
@@ -107,6 +117,8 @@ class Tally:
                 totals.drop("shard")
                 .join(timing, on="key", how="left")
                 .with_columns(
+                    pl.col("host_ip").fill_null(pl.col("host")),
+                    pl.col("peer_ip").fill_null(pl.col("peer")),
                     pl.col("spells").fill_null(1),
                     pl.col("period", "beats", "regularity").fill_null(0),
                 )

@@ -4,8 +4,11 @@ import ipaddress
 import logging
 import re
 import tomllib
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from datetime import date
+from functools import reduce
+from operator import or_
 from pathlib import Path
 from typing import Annotated, Self, TypeVar
 
@@ -27,7 +30,7 @@ log = logging.getLogger(__name__)
 
 MOST_BYTES = 1_000_000
 MOST_ENTRIES = 2_000
-CONDITIONS = ("host", "peer", "network", "port", "protocol", "kind")
+CONDITIONS = ("host", "peer", "network", "domain", "port", "protocol", "kind")
 
 T = TypeVar("T")
 
@@ -58,6 +61,13 @@ def _name(value: object) -> str:
     return _text(value).lower()
 
 
+def _domain(value: object) -> str:
+    name = _name(value).removeprefix("*.").strip(".").encode("idna").decode()
+    if not re.fullmatch(r"([\w-]+\.)+[a-z][\w-]*", name):
+        raise ValueError(f'{value!r} is not a domain; write it like "example.com"')
+    return name
+
+
 def _day(value: object) -> date:
     if re.fullmatch(r"\d{4}-\d\d-\d\d", str(value)):
         return date.fromisoformat(str(value))
@@ -85,6 +95,7 @@ class Entry(BaseModel):
     host: Networks = []
     peer: Networks = []
     network: Networks = []
+    domain: Annotated[list[str], _one_or_more(_domain)] = []
     port: Annotated[list[tuple[int, int]], _one_or_more(_ports)] = []
     protocol: Names = []
     kind: Names = []
@@ -106,9 +117,9 @@ class Entry(BaseModel):
         return self
 
     def matches(self) -> pl.Expr:
-        """Over conversations with numbered `client` and `server`, and the `day` of their end."""
+        """All but `kind`, over flows with numbered `client` and `server`, and their `day`."""
         client, server = pl.col("client"), pl.col("server")
-        tests = []
+        tests = [client.is_null() | True]
         if self.host:
             tests.append(addresses.within(client, self.host))
         if self.peer:
@@ -122,19 +133,21 @@ class Entry(BaseModel):
             tests += [pl.any_horizontal(ranges), pl.col("protocol") != "icmp"]
         if self.protocol:
             tests.append(pl.col("protocol").is_in(self.protocol))
-        if self.kind:
-            tests.append(pl.col("kind").is_in(self.kind))
+        if self.domain:
+            under = (pl.col("name").str.ends_with(f".{domain}") for domain in self.domain)
+            tests.append(pl.any_horizontal(under))
         if self.expires:
             tests.append(pl.col("day") <= self.expires)
         return pl.all_horizontal(tests).fill_null(False)
 
 
 class AllowList:
-    """The entries of one file. `AllowList()` covers nothing."""
+    """The entries of one file."""
 
-    def __init__(self, entries: Sequence[Entry] = (), file: str = "allow-list") -> None:
+    def __init__(self, entries: Sequence[Entry], kinds: Collection[str], file: str) -> None:
         self.entries = list(entries)
         self.file = file
+        self._bits = {kind: 1 << place for place, kind in enumerate(kinds)}
         self._noted: set[int] = set()
 
     @classmethod
@@ -146,26 +159,37 @@ class AllowList:
                 entries.append(Entry.model_validate(table, context=kinds))
             except ValidationError as error:
                 raise InputError(path, words.printable(_cause(error)), f"entry {number}") from error
-        return cls(entries, str(path))
+        return cls(entries, kinds, str(path))
 
-    def covers(self, frame: pl.DataFrame) -> pl.Series:
-        """Whether an entry silences each conversation.
+    def kinds_allowed(self, flows: pl.DataFrame) -> pl.Series:
+        """Per flow, a bit for each kind of suspicion that an entry lifts from it.
 
-        `frame` has `src_ip`, `dst_ip`, `protocol`, `dst_port`, `kind`, and `last`: the time of the
-        conversation's latest flow. Expiry is judged by that, not by today, so that runs repeat.
+        Expiry is judged by the flow's own time, not by today, so that runs repeat.
         """
-        if not self.entries or frame.is_empty():
-            return pl.repeat(False, frame.height, eager=True).alias("allowed")
-        talks = frame.select(
+        if not self.entries or flows.is_empty():
+            return pl.zeros(flows.height, pl.UInt16, eager=True)
+        facts = flows.select(
             "dst_port",
-            pl.col("protocol", "kind").cast(pl.String),
-            client=addresses.numbers(frame["src_ip"].cast(pl.String)),
-            server=addresses.numbers(frame["dst_ip"].cast(pl.String)),
-            day=pl.col("last").dt.date(),
+            "protocol",
+            name="." + pl.coalesce("query", "dst_name"),
+            client=addresses.numbers(flows["src_ip"]),
+            server=addresses.numbers(flows["dst_ip"]),
+            day=pl.col("start").dt.date(),
         )
-        self._note_lapsed(talks.select(pl.col("day").max()).item())
-        covered = pl.any_horizontal(entry.matches() for entry in self.entries)
-        return talks.select(allowed=covered).to_series()
+        self._note_lapsed(facts.select(pl.col("day").max()).item())
+        alike: dict[int, list[pl.Expr]] = defaultdict(list)
+        for entry in self.entries:
+            alike[sum({self._bits[kind] for kind in entry.kind or self._bits})].append(
+                entry.matches()
+            )
+        lifted = (
+            pl.any_horizontal(tests) * pl.lit(bits, pl.UInt16) for bits, tests in alike.items()
+        )
+        return facts.select(reduce(or_, lifted)).to_series()
+
+    def covers(self, allowed: pl.Expr, kind: pl.Expr) -> pl.Expr:
+        """Whether the bits from `kinds_allowed` silence a suspicion of this kind."""
+        return (allowed & kind.replace_strict(self._bits, return_dtype=pl.UInt16)) != 0
 
     def _note_lapsed(self, latest: date) -> None:
         for number, entry in enumerate(self.entries, 1):

@@ -8,7 +8,7 @@ from firstsight.maths.tails import blurred_threshold
 
 KINDS = (
     "beacon", "scan", "fan-out", "fan-in", "lateral movement", "port scan", "flood", "failures",
-    "upload", "new service", "unusual",
+    "upload", "new service", "DNS tunnel", "unusual",
 )  # fmt: skip
 QUIET_DAYS = 3
 """After more quiet days than a long weekend has, a host's next evidence opens a new incident."""
@@ -35,6 +35,7 @@ def evidence_of(scored: pl.DataFrame, floor: float) -> pl.DataFrame:
         "scan": top["fan_out"] & (2 * c("dead_peers") > c("new_peers")),
         "lateral movement": top["fan_out"] & internal,
         "fan-out": top["fan_out"],
+        "DNS tunnel": top["tunnel"],
         "new service": top["new_service"],
         **{name: top[name] for name in ("beacon", "upload", "flood", "failures")},
     }
@@ -48,14 +49,13 @@ def evidence_of(scored: pl.DataFrame, floor: float) -> pl.DataFrame:
         .with_columns(kind=kind, service=service)
         .with_columns(dst_port=pl.when(c("protocol") != "icmp").then(port))
         .with_columns(
+            theirs=theirs,
             margin=c("score") - floor,
             door=pl.when(~inbound).then(pl.lit(""))
             .when((c("kind") == "port scan") | c("dead")).then(pl.lit("closed"))
             .otherwise("service"),
             actor=pl.when(theirs).then("peer").otherwise("host"),
             target=pl.when(theirs).then("host").otherwise("peer"),
-            src_ip=pl.when(inbound).then("peer").otherwise("host"),
-            dst_ip=pl.when(inbound).then("host").otherwise("peer"),
         )
         .with_columns(
             subject=pl.when(c("kind") == "port scan").then(pl.lit(""))

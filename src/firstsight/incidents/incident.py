@@ -26,12 +26,14 @@ class Incident(BaseModel):
     reasons: list[str]
     """Sentences that set what is unusual against what was normal, strongest first."""
     host: str | None = None
-    """The address in the home network. Table rows have none, and no times, peers or services either."""
+    """The address in the home network. A table has none, nor times, peers or services."""
+    host_name: str | None = None
     start: datetime | None = None
     end: datetime | None = None
     peers: list[str] = []
     """Up to 20 of the addresses at the other end, the most suspicious first."""
     peer_count: int = 0
+    peer_names: list[str] = []
     services: list[str] = []
     """Up to 20 of the services involved, such as "tcp/443"."""
     flows: int
@@ -77,4 +79,5 @@ _FRAME: dict[str, Any] = {
     "summary": pl.String, "reasons": _TEXTS, "host": pl.String, "start": _TIME, "end": _TIME,
     "peers": _TEXTS, "peer_count": pl.Int64, "services": _TEXTS, "flows": pl.Int64,
     "rows": pl.List(pl.Int64), "flow_ids": _TEXTS, "files": _TEXTS, "filter": pl.String,
+    "host_name": pl.String, "peer_names": _TEXTS,
 }  # fmt: skip

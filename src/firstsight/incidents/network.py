@@ -15,41 +15,43 @@ from firstsight.words import count
 MOST_NAMED = 20
 MOST_FINDINGS = 3
 STEPS = 120
+CITED = ("row", "start", "id", "file", "host_ip", "peer_ip")
 
 c = pl.col
 
 
 def incidents_of(raised: pl.DataFrame, flows: Iterable[pl.DataFrame]) -> list[Incident]:
-    """`raised` comes from `evidence.grouped`; `flows` have `key`, `row`, `start`, `id`, `file`."""
+    """`raised` comes from `evidence.grouped`; `flows` have `key` and the columns `CITED`."""
     if raised.is_empty():
         return []
     raised = raised.with_columns(rank=pl.struct(INCIDENT).rle_id() + 1).with_columns(
         began=c("first").min().over("rank"), ended=c("last").max().over("rank")
     )
-    cited, steps = (part.partition_by("rank", as_dict=True) for part in _cite(raised, flows))
-    return [
-        _incident(evidence, cited[rank], steps[rank])
-        for rank, evidence in raised.partition_by("rank", as_dict=True).items()
-    ]
+    parts = [part.partition_by("rank", as_dict=True) for part in (raised, *_cite(raised, flows))]
+    return [_incident(*(part[rank] for part in parts)) for rank in parts[0]]
 
 
-def _cite(raised: pl.DataFrame, flows: Iterable[pl.DataFrame]) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Per incident: the first flows of its strongest evidence, and its flows per step and file."""
+def _cite(raised: pl.DataFrame, flows: Iterable[pl.DataFrame]) -> list[pl.DataFrame]:
+    """Per incident: its strongest flows, its flows per step and file, and its address pairs."""
     wanted = raised.select("key", "rank", "began", "ended", "score")
     length = (c("ended") - c("began")).dt.total_microseconds() // STEPS + 1
     since = (c("start") - c("began")).dt.total_microseconds()
     step = c("began") + pl.duration(microseconds=since // length * length)
     cited: list[pl.DataFrame] = []
-    steps = []
+    steps, pairs = [], []
     for chunk in flows:
-        found = chunk.select("key", "row", "start", "id", "file").join(wanted, on="key")
+        found = chunk.select("key", *CITED).join(wanted, on="key")
         steps.append(found.group_by("rank", "file", step=step).len())
+        pairs.append(found.select("rank", "host_ip", "peer_ip", "score").unique())
         best = pl.concat([*cited, found]).sort(-c("score"), "start", "row")
         cited = [best.filter(pl.int_range(pl.len()).over("rank") < MOST_ROWS)]
-    return cited[0].sort("start", "row"), pl.concat(steps)
+    ranked = pl.concat(pairs).sort(-c("score"), "peer_ip", "host_ip")
+    return [cited[0].sort("start", "row"), pl.concat(steps), ranked]
 
 
-def _incident(evidence: pl.DataFrame, cited: pl.DataFrame, steps: pl.DataFrame) -> Incident:
+def _incident(
+    evidence: pl.DataFrame, cited: pl.DataFrame, steps: pl.DataFrame, pairs: pl.DataFrame
+) -> Incident:
     top = evidence.row(0, named=True)
     order = evidence.select(pl.struct(FINDING).rle_id()).to_series()
     findings = int(order[-1]) + 1
@@ -59,7 +61,11 @@ def _incident(evidence: pl.DataFrame, cited: pl.DataFrame, steps: pl.DataFrame) 
     reasons = [*first.normal, *(f"Also: {other.happened}" for other in others)]
     if findings > MOST_FINDINGS:
         reasons.append(f"And {count(findings - MOST_FINDINGS, 'more finding')}.")
-    peers, services = (evidence[name].unique(maintain_order=True) for name in ("peer", "service"))
+    peers = pairs["peer_ip"].unique(maintain_order=True)
+    services, names = (
+        evidence[name].drop_nulls().unique(maintain_order=True)[:MOST_NAMED].to_list()
+        for name in ("service", "peer_name")
+    )
     return Incident(
         id=_id(top["host"], top["door"], top["opened"]),
         rank=top["rank"],
@@ -67,17 +73,19 @@ def _incident(evidence: pl.DataFrame, cited: pl.DataFrame, steps: pl.DataFrame) 
         kind=top["kind"],
         summary=first.happened,
         reasons=reasons,
-        host=top["host"],
+        host=top["host_ip"],
+        host_name=top["host_name"],
         start=top["began"],
         end=top["ended"],
         peers=peers[:MOST_NAMED].to_list(),
         peer_count=len(peers),
-        services=services[:MOST_NAMED].to_list(),
+        peer_names=names,
+        services=services,
         flows=int(evidence["flows"].sum()),
         rows=cited["row"].to_list(),
         flow_ids=cited["id"].to_list(),
         files=steps["file"].drop_nulls().unique().sort().to_list(),
-        filter=packet_filter(evidence),
+        filter=packet_filter(pairs, evidence),
         timeline=steps.group_by("step").agg(c("len").sum()).sort("step").rows(),
     )
 
@@ -87,12 +95,12 @@ def _id(host: str, door: str, day: int) -> str:
     return f"{date:%Y%m%d}-{hashlib.sha256(f'{host} {door}'.encode()).hexdigest()[:10]}"
 
 
-def packet_filter(evidence: pl.DataFrame, most: int = 6) -> str | None:
+def packet_filter(pairs: pl.DataFrame, evidence: pl.DataFrame, most: int = 6) -> str | None:
     """A pcap filter of the host's traffic, narrowed to its peers and services if they are few.
 
     It is pasted into a shell, so only what has the shape of an address or a number enters it.
     """
-    ends = {name: evidence[name].unique().sort() for name in ("host", "peer")}
+    ends = {name: pairs[f"{name}_ip"].unique().sort() for name in ("host", "peer")}
     hosts = {
         name: [_host(address) for address in found[: most + 1]] for name, found in ends.items()
     }

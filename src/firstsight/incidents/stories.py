@@ -17,6 +17,7 @@ class Story(NamedTuple):
 
 def story(finding: pl.DataFrame) -> Story:
     """`finding` holds one actor's evidence of one kind and subject, the strongest first."""
+    finding = _as_people_know_them(finding)
     row = finding.row(0, named=True)
     actor, service, flows = row["actor"], row["service"], int(finding["flows"].sum())
     targets = finding["target"].unique(maintain_order=True)
@@ -53,6 +54,10 @@ def story(finding: pl.DataFrame) -> Story:
             usual = row["expected_flows" if row["kind"] == "flood" else "expected_failed"]
             noun = "connection" if row["kind"] == "flood" else "failure"
             return Story(happened, [_peer(row), *_habit(count(usual, noun), usual), *_service(row)])
+        case "DNS tunnel":
+            asked = words.size(int(finding["asked"].sum()))
+            happened = f"{actor} looked up {asked} of long, ever-changing names under {targets[0]}."
+            return Story(happened, [f"One of them was {row['peer_name']}.", _peer(row)])
         case "new service":
             whom = words.listing(targets, most=3)
             happened = f"{actor} used {service} with {whom}, {count(flows, 'time')}{failed}."
@@ -63,6 +68,26 @@ def story(finding: pl.DataFrame) -> Story:
         f"No one habit is broken, but the mix is rare: {sizes}, over {words.span(row['longest'])}."
     )
     return Story(happened, [odd, _peer(row)])
+
+
+def _as_people_know_them(finding: pl.DataFrame) -> pl.DataFrame:
+    """Put "name (address)" in place of the identities, which may be devices and domains."""
+
+    def known_as(end: str) -> pl.Expr:
+        named = pl.format("{} ({})", f"{end}_name", f"{end}_ip")
+        return (
+            pl.when(pl.col("asked") > 0, end == "peer")
+            .then(end)
+            .otherwise(named.fill_null(pl.col(f"{end}_ip")))
+        )
+
+    host, peer, theirs = known_as("host"), known_as("peer"), pl.col("theirs")
+    return finding.with_columns(
+        actor=pl.when(theirs).then(peer).otherwise(host),
+        target=pl.when(theirs).then(host).otherwise(peer),
+        host=pl.coalesce("host_name", "host_ip"),
+        peer=pl.when(pl.col("direction") == "outbound").then("peer").otherwise(peer),
+    )
 
 
 def _failed(finding: pl.DataFrame) -> str:

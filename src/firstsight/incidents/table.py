@@ -35,6 +35,7 @@ def incidents_of(
                 reasons=[_reason(top["row"], n, cells[top["at"], n], facts) for n in odd[:REASONS]],
                 flows=len(group),
                 rows=group["row"][:MOST_ROWS].to_list(),
+                flow_ids=group["id"][:MOST_ROWS].to_list() if "id" in group else [],
                 files=files,
             )
         )

@@ -1,7 +1,7 @@
 """A learnt model: its ensemble, its calibration and its memory of the baseline."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Self
@@ -15,6 +15,7 @@ from firstsight.detectors.base import Arrays
 from firstsight.detectors.rarity import Rarity, RaritySettings
 from firstsight.errors import InputError
 from firstsight.features.baseline import TABLES, Baseline
+from firstsight.features.directory import Directory
 from firstsight.maths.tails import Tail
 from firstsight.model import folder
 from firstsight.model.ensemble import Ensemble, Member
@@ -27,6 +28,7 @@ class Model:
     ensemble: Ensemble
     memory: Baseline | Rarity
     """What was normal, to explain by: a network's habits, or the rarity of a table's values."""
+    directory: Directory = field(default_factory=Directory.of)
 
     @property
     def kind(self) -> str:
@@ -39,7 +41,8 @@ class Model:
             for name, m in members.items()
         }
         if isinstance(self.memory, Baseline):
-            parts |= {f"{name}.parquet": _parquet(t) for name, t in self.memory.tables.items()}
+            known = {"leases": self.directory.leases, "domains": self.directory.domains}
+            parts |= {f"{n}.parquet": _parquet(t) for n, t in (self.memory.tables | known).items()}
         else:
             parts["memory.safetensors"] = _pack(self.memory.arrays())
         manifest = Manifest(
@@ -62,7 +65,17 @@ class Model:
                 name: _member(name, saved, safetensors.numpy.load(parts[f"{name}.safetensors"]))
                 for name, saved in manifest.members.items()
             }
-            return cls(manifest.facts, Ensemble(members), _memory(manifest.facts, parts))
+            facts, ensemble = manifest.facts, Ensemble(members)
+            if facts.network is None:
+                rarity = Rarity(RaritySettings())
+                rarity.restore(safetensors.numpy.load(parts["memory.safetensors"]))
+                return cls(facts, ensemble, rarity)
+            tables = {
+                name: pl.read_parquet(parts[f"{name}.parquet"])
+                for name in (*TABLES, "leases", "domains")
+            }
+            directory = Directory(tables.pop("leases"), tables.pop("domains"))
+            return cls(facts, ensemble, Baseline(tables, facts.network.watched), directory)
         except KeyError as error:
             raise InputError(path, f"is damaged: it lacks {error}") from error
 
@@ -72,15 +85,6 @@ def _member(name: str, saved: SavedMember, arrays: Arrays) -> Member:
     detector = detectors.create(name, saved.settings)
     detector.restore(arrays)
     return Member(detector, tail, saved.weight)
-
-
-def _memory(facts: Facts, parts: dict[str, bytes]) -> Baseline | Rarity:
-    if facts.network:
-        tables = {name: pl.read_parquet(parts[f"{name}.parquet"]) for name in TABLES}
-        return Baseline(tables, facts.network.watched)
-    rarity = Rarity(RaritySettings())
-    rarity.restore(safetensors.numpy.load(parts["memory.safetensors"]))
-    return rarity
 
 
 def _pack(arrays: Arrays) -> bytes:

@@ -19,6 +19,8 @@ class NetworkFacts(_Record):
     home: list[str]
     fields: list[str]
     """The flow fields that the baseline had, and that other input must have too."""
+    named: bool
+    """Whether the baseline's servers mostly had names, so that other input needs them too."""
     watched: int
     evidence_floor: float
     """A conversation that scores no higher is not evidence."""

@@ -68,7 +68,7 @@ def detect(
 def _learn_from_start(
     source: Source, options: LearnOptions
 ) -> tuple[Model, Iterable[pl.DataFrame]]:
-    flows = spooled(source.chunks())
+    flows = spooled(source.chunks(), options)
     seconds = busy_seconds(flows.scan())
     # From a little way in, so that a stray date years back does not use up the week.
     cut = min(seconds[len(seconds) // 3], seconds[len(seconds) // 1000] + LONGEST_BASELINE)
@@ -95,7 +95,9 @@ def _network_findings(
     given = "incidents_per_day" in options.model_fields_set
     budget = options.incidents_per_day if given else facts.incidents_per_day
     threshold = incident_threshold(facts.held_back_incidents, facts.held_back_days, budget)
-    traffic = Traffic(flows, model, keep=("row", "start", "id", "file"))
+    if allowed:
+        flows = (chunk.with_columns(allowed=allowed.kinds_allowed(chunk)) for chunk in flows)
+    traffic = Traffic(flows, model, keep=network.CITED)
     findings = Findings(
         incidents=[],
         rows=traffic.tally.flows,
@@ -107,7 +109,7 @@ def _network_findings(
         return findings
     evidence = pl.concat(evidence_of(part, facts.evidence_floor) for part in traffic.scored())
     if allowed:
-        covered = allowed.covers(evidence)
+        covered = evidence.select(allowed.covers(c("allowed"), c("kind"))).to_series()
         findings.silenced = int(evidence["flows"].filter(covered).sum())
         evidence = evidence.filter(~covered)
     progress.report("grouping incidents")

@@ -14,6 +14,7 @@ from firstsight import addresses, progress, words
 from firstsight.errors import FirstsightError
 from firstsight.features.baseline import Baseline
 from firstsight.features.context import COLUMNS, in_context, rows_of
+from firstsight.features.directory import Directory
 from firstsight.features.fields import Fields
 from firstsight.features.home import infer_home
 from firstsight.features.keys import keyed
@@ -50,12 +51,13 @@ def learn_network(flows: Spool, options: LearnOptions) -> Model:
             "from; a day or more of traffic is best"
         )
     first, middle, last = seconds.gather([0, len(seconds) // 2, -1])
+    directory = Directory.of(chunk.filter(~attack) for chunk in flows)
     random = np.random.default_rng(options.seed)
     earlier, later, attacks, fields, parents = Tally(), Tally(), Tally(), Fields(), []
     for chunk in flows:
         progress.report(f"learning: {earlier.flows + later.flows:,} of {flows.rows:,} flows")
+        chunk = keyed(chunk, addresses.networks(home), directory)
         fields.add(chunk)
-        chunk = keyed(chunk, addresses.networks(home))
         attacks.add(chunk.filter(attack))
         later.add(chunk.filter(~attack, c("start") >= middle))
         earlier.add(early := chunk.filter(~attack, c("start") < middle))
@@ -87,6 +89,7 @@ def learn_network(flows: Spool, options: LearnOptions) -> Model:
     network = NetworkFacts(
         home=home,
         fields=fields.present(),
+        named=fields.named(),
         watched=baseline.watched,
         evidence_floor=floor,
         held_back_days=days,
@@ -103,7 +106,7 @@ def learn_network(flows: Spool, options: LearnOptions) -> Model:
         columns=COLUMNS,
         network=network,
     )
-    return Model(facts, ensemble, baseline)
+    return Model(facts, ensemble, baseline, directory)
 
 
 def _is_attack(flows: Spool, options: LearnOptions) -> pl.Expr:

@@ -30,7 +30,7 @@ def learn(
         folder.check_free(Path(model))
     source = open_inputs(inputs, replace(reading or ReadOptions(), label=options.label))
     if source.kind == "flows":
-        learnt = learn_network(spooled(source.chunks()), options)
+        learnt = learn_network(spooled(source.chunks(), options), options)
     else:
         learnt = learn_table(source.collect(), options)
     if model is not None:
@@ -47,10 +47,10 @@ def check(options: LearnOptions) -> None:
         raise FirstsightError("--benign needs --label, the column that holds that value")
 
 
-def spooled(chunks: Iterable[pl.DataFrame]) -> Spool:
+def spooled(chunks: Iterable[pl.DataFrame], options: LearnOptions) -> Spool:
     flows = Spool()
     for chunk in numbered(chunks):
-        flows.append(chunk)
+        flows.append(chunk if options.names else chunk.with_columns(dst_name=pl.lit(None, str)))
     if not flows.rows:
         raise FirstsightError("the input holds no flows to learn from")
     return flows

@@ -21,6 +21,8 @@ class LearnOptions(BaseModel):
     false_alarm_rate: float = Field(0.001, gt=0, lt=1)
     incidents_per_day: float = Field(2, gt=0)
     home: tuple[str, ...] = ()
+    names: bool = True
+    """Know outside servers by their domains, where the input names them."""
     seed: int = Field(0, ge=0, lt=2**31)
     members: dict[str, float] = {}
     """Detectors and their weights in the fusion. None: the default for the kind of input."""

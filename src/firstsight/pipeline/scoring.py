@@ -17,6 +17,8 @@ from firstsight.pipeline.traffic import Traffic, numbered
 from firstsight.read import Input, ReadOptions, Source, open_inputs
 
 SHOWN = ("row", "start", "src_ip", "src_port", "dst_ip", "dst_port", "protocol", "id")
+ROW_NAMES = ("name", "id", "file")
+"""A table's column of one of these names, such as a program's path, goes out as `id`."""
 
 
 def score(
@@ -63,7 +65,10 @@ def table_scores(source: Source, model: Model) -> Iterator[tuple[pl.DataFrame, p
         except FirstsightError as error:
             raise InputError(name_of(source), str(error)) from error
         numbers = pl.int_range(seen, seen := seen + len(chunk), eager=True)
-        yield pl.DataFrame({"row": numbers, "score": model.ensemble.score(rows)}), chunk
+        features = {column.name for column in model.facts.columns}
+        ids = [n for n in chunk.columns if n.lower() in ROW_NAMES and n not in features][:1]
+        named = {"id": chunk[n].cast(pl.String).str.strip_suffix(".0") for n in ids}
+        yield pl.DataFrame({"row": numbers, **named, "score": model.ensemble.score(rows)}), chunk
 
 
 def _flow_scores(source: Source, model: Model) -> Iterator[pl.DataFrame]:

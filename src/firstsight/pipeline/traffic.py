@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from firstsight import addresses, progress, words
-from firstsight.errors import InputError
+from firstsight.errors import FirstsightError, InputError
 from firstsight.features.baseline import Baseline
 from firstsight.features.context import in_context, rows_of
 from firstsight.features.fields import Fields
@@ -26,21 +26,25 @@ def numbered(chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 class Traffic:
     def __init__(self, chunks: Iterable[pl.DataFrame], model: Model, keep: Iterable[str]) -> None:
         """Read `numbered` flows. Those in `flows` have `key`, `host_day` and the columns `keep`."""
-        assert model.facts.network and isinstance(model.memory, Baseline)
+        facts = model.facts.network
+        assert facts and isinstance(model.memory, Baseline)
         self._model, self._baseline = model, model.memory
         self.tally, self.flows = Tally(), Spool()
-        home, fields = addresses.networks(model.facts.network.home), Fields()
+        home, fields = addresses.networks(facts.home), Fields()
         for chunk in chunks:
-            fields.add(chunk)
-            flows = keyed(chunk, home)
+            flows = keyed(chunk, home, model.directory)
+            fields.add(flows)
             self.tally.add(flows)
-            keys = flows.select("key", host_day=key_of(*HOST_DAY))
-            self.flows.append(chunk.select(keep).hstack(keys))
+            as_read = flows.with_columns(chunk.get_columns())
+            self.flows.append(as_read.select(*keep, "key", host_day=key_of(*HOST_DAY)))
         for file, lacking in fields.lacking().items():
-            if needed := sorted(lacking.intersection(model.facts.network.fields)):
-                raise InputError(
-                    file, f"has no {words.listing(needed)}, which the model learnt from"
-                )
+            if needed := words.listing(sorted(lacking.intersection(facts.fields))):
+                raise InputError(file, f"has no {needed}, which the model learnt from")
+        if facts.named and fields.nameless():
+            raise FirstsightError(
+                "the model knows servers by name, and this input has no names; put its dns and ssl "
+                "logs beside it, or learn a model with --no-names"
+            )
 
     def scored(self) -> Iterator[pl.DataFrame]:
         """The conversations in their context, with their `score`."""

@@ -74,6 +74,7 @@ def attack_flows(parents: pl.DataFrame, seconds: float, count: int, seed: int) -
             dst_bytes=pl.when(failed).then(0).otherwise(c("dst_bytes") * growth).cast(pl.Int64),
         )
         .with_columns(bytes=c("src_bytes") + c("dst_bytes"), key=key_of("window", *CONVERSATION))
+        .with_columns(peer_ip="peer", asked=pl.lit(None, pl.String))
     )  # fmt: skip
 
 
@@ -82,5 +83,4 @@ def _parents(flows: pl.DataFrame, count: int, random: np.random.Generator) -> pl
     ours = c("direction").is_in(["outbound", "internal"])
     chance = pl.when(ours).then(1.0).otherwise(0.2) / pl.len().over("direction", "host").sqrt()
     weights = flows.select(chance).to_series().to_numpy()
-    chosen = flows[random.choice(len(flows), count, p=weights / weights.sum())]
-    return chosen.select(*CONVERSATION, "start", "duration", "src_bytes", "dst_bytes")
+    return flows[random.choice(len(flows), count, p=weights / weights.sum())]

@@ -1,0 +1,91 @@
+"""Who is who: hosts by device, so that a lease may change, and servers by registered domain.
+
+Names come and go with the side logs, so the baseline's are remembered. A flow that lacks one gets
+the name that its address had, and an address that the baseline knew without a name stays an
+address. Either way a conversation finds its own history.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Self
+
+import polars as pl
+
+if TYPE_CHECKING:
+    from publicsuffixlist import PublicSuffixList
+
+MOST_REMEMBERED = 1_000_000
+"""Addresses per table; the latest stay."""
+NAMELESS = ""
+
+c = pl.col
+
+
+@cache
+def _suffixes() -> "PublicSuffixList":
+    from publicsuffixlist import PublicSuffixList
+
+    return PublicSuffixList()
+
+
+def registered(names: pl.Series) -> pl.Series:
+    """What someone registered: www.example.co.uk is example.co.uk, by the Public Suffix List."""
+    if names.null_count() == len(names):
+        return names
+    distinct = names.drop_nulls().unique()
+    domains = [_suffixes().privatesuffix(name) or name for name in distinct]
+    return names.replace_strict(distinct, pl.Series(domains), default=None)
+
+
+@dataclass(frozen=True)
+class Directory:
+    leases: pl.DataFrame
+    """Each `address`, and as its `owner` the device that held it last."""
+    domains: pl.DataFrame
+    """Each server `address`, and as its `owner` the domain that it served last, or `NAMELESS`."""
+
+    @classmethod
+    def of(cls, chunks: Iterable[pl.DataFrame] = ()) -> Self:
+        schema = {"address": pl.String(), "owner": pl.String(), "start": pl.Datetime("us", "UTC")}
+        leases = domains = pl.DataFrame(schema=schema)
+        for flows in chunks:
+            ends = (
+                flows.select(address=f"{end}_ip", owner=f"{end}_device", start="start").drop_nulls()
+                for end in ("src", "dst")
+            )
+            leases = _latest(pl.concat([leases, *ends]))
+            owner = pl.lit(registered(flows["dst_name"])).fill_null(NAMELESS)
+            served = flows.select(address="dst_ip", owner=owner, start="start")
+            domains = _latest(pl.concat([domains, served]))
+        return cls(leases.drop("start"), domains.drop("start"))
+
+    @cached_property
+    def has_names(self) -> bool:
+        return bool((self.domains["owner"] != NAMELESS).any())
+
+    def device(self, address: pl.Expr, device: pl.Expr) -> pl.Expr:
+        """The baseline's device at a home address, or null if it knew none."""
+        if self.leases.is_empty():
+            return pl.lit(None, pl.String)
+        known = device.is_in(self.leases["owner"].implode())
+        return pl.when(device.is_null()).then(_owner(self.leases, address)).when(known).then(device)
+
+    def domain(self, address: pl.Expr, domain: pl.Expr) -> pl.Expr:
+        """The domain to judge an outside server by, or null to judge it by its address."""
+        before = _owner(self.domains, address)
+        known = domain.is_in(self.domains["owner"].unique().implode()).fill_null(False)
+        chosen = pl.when(known).then(domain).when(before == NAMELESS).then(None)
+        return chosen.otherwise(pl.coalesce(domain, before))
+
+
+def _owner(table: pl.DataFrame, address: pl.Expr) -> pl.Expr:
+    return address.replace_strict(
+        table["address"], table["owner"], default=None, return_dtype=pl.String
+    )
+
+
+def _latest(sightings: pl.DataFrame) -> pl.DataFrame:
+    each = sightings.group_by("address", "owner").agg(c("start").max())
+    ordered = each.sort(c("owner") != NAMELESS, "start", "owner", "address")
+    return ordered.unique("address", keep="last", maintain_order=True).tail(MOST_REMEMBERED)
