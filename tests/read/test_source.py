@@ -47,10 +47,10 @@ def test_a_rotated_folder(conn, tmp_path, caplog):
     day = tmp_path / "2024-01-01"
     day.mkdir()
     for n in (10, 2):
-        (day / f"conn.{n}.log").write_text(conn({"uid": f"C{n}"}))
+        (day / f"conn.{n}.log").write_text(conn({"uid": f"C{n}", "ts": f"17000000{n:02}"}))
     (day / ".conn.swp").write_text(conn({}))
     (day / "conn.3.log").write_text(conn())
-    (day / "dns.log").write_text(conn({}, path="dns", fields=("ts", "uid")))
+    (day / "ntp.log").write_text(conn({}, path="ntp", fields=("ts", "uid")))
     (day / "open_conn.log").write_text(conn({}, path="open_conn"))
     (day / "stderr.log").touch()
     (day / "loop").symlink_to(tmp_path)

@@ -17,6 +17,8 @@ class Reader(NamedTuple):
     """Yields typed chunks. With `as_table`, a reader of flows yields a table."""
     other: str | None = None
     """Set for a sensor's file that holds no flows, such as "Zeek's dns log"."""
+    learn: Callable[[Stream, Job], None] | None = None
+    """Adds the file's names to `Job.book`, ahead of the files whose flows use them."""
 
 
 Format = Callable[[Stream], Reader | None]

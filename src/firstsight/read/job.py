@@ -35,6 +35,8 @@ class Job:
     """Shared by the files of a pass. A reader adds names to it before the flows that use them."""
     unit: str = "line"
     kept: int = 0
+    lack: str | None = None
+    """Why a sound file gave no flows, if the reader can say."""
     skipped: dict[str, Fault] = field(default_factory=dict)
     remarks: dict[str, Fault] = field(default_factory=dict)
     """What the user should hear of, although no record of the wanted kind was lost."""

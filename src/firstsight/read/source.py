@@ -3,10 +3,10 @@
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, Union
+from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn, TypeAlias, Union
 
 import polars as pl
 
@@ -16,11 +16,13 @@ from firstsight.read import frames, names
 from firstsight.read.folders import files_under
 from firstsight.read.format import Kind
 from firstsight.read.formats import UnknownFormat, identify
-from firstsight.read.hostnames.book import Book
+from firstsight.read.hostnames import zeek_logs
+from firstsight.read.hostnames.naming import Learn, Naming
 from firstsight.read.job import Fault, Job
 from firstsight.read.options import ReadOptions
+from firstsight.read.overlap import Overlap
 from firstsight.read.stream import Stream
-from firstsight.words import count, listing
+from firstsight.words import count, listing, printable
 
 if TYPE_CHECKING:
     import pandas
@@ -36,15 +38,16 @@ class _Part(NamedTuple):
     kind: Kind
     read: Callable[[Job], Iterator[pl.DataFrame]]
     other: str | None = None
+    learn: Learn | None = None
 
 
 class Source:
     """Flows or table rows, in the input's order. Files can be gone through again; a pipe cannot."""
 
-    def __init__(self, parts: list[_Part], options: ReadOptions) -> None:
+    def __init__(self, parts: list[_Part], options: ReadOptions, sides: dict[str, Learn]) -> None:
         self.kind: Kind = "table" if options.as_table else parts[0].kind
         self.files = [part.name for part in parts]
-        self._parts, self._options = parts, options
+        self._parts, self._options, self._sides = parts, options, sides
         self._reported = False
 
     def chunks(self) -> Iterator[pl.DataFrame]:
@@ -64,34 +67,52 @@ class Source:
         return pl.concat(self.chunks())
 
     def _frames(self) -> Iterator[pl.DataFrame]:
-        noun = "flow" if self.kind == "flows" else "row"
+        flows = self.kind == "flows"
+        noun = "flow" if flows else "row"
         columns: dict[str, Literal["number", "text"]] = {}
-        jobs, total, book = [], 0, Book()
-        for part in self._parts:
-            jobs.append(job := Job(part.name, self._options, columns, book))
-            for frame in part.read(job):
-                job.kept += frame.height
-                total += frame.height
-                job.check(finished=False)
-                progress.report(f"reading {Path(part.name).name}: {count(total, noun)}")
-                if frame.height:
-                    yield book.name(frame) if self.kind == "flows" else frame
-            job.check(finished=True)
-        skipped = _merged([job.skipped for job in jobs])
+        jobs, total, naming = [], 0, Naming(self._sides, self.files, self._options)
+        with ExitStack() as stack:
+            several = flows and len(self._parts) > 1
+            overlap = stack.enter_context(closing(Overlap())) if several else None
+            for n, part in enumerate(self._parts, 1):
+                naming.prepare(part.name)
+                jobs.append(job := Job(part.name, self._options, columns, naming.book))
+                if overlap:
+                    overlap.next_file(last=n == len(self._parts))
+                for frame in part.read(job):
+                    job.kept += frame.height
+                    job.check(finished=False)
+                    new = overlap.unseen(frame) if overlap and frame.height else frame
+                    total += new.height
+                    progress.report(f"reading {Path(part.name).name}: {count(total, noun)}")
+                    if new.height:
+                        yield naming.name(new) if flows else new
+                job.check(finished=True)
         if not total:
-            for cause, fault in skipped.items():
-                raise InputError(fault.file, cause + fault.detail, fault.place)
-            raise InputError(listing(self.files, 3), f"holds no {noun}s")
+            self._refuse(jobs, noun)
         if not self._reported:
             self._reported = True
             origin = self.files[0] if len(jobs) == 1 else count(len(jobs), "file")
             log.info("Read %s from %s", count(total, noun), origin)
-            for cause, fault in skipped.items():
-                log.warning(
-                    "Skipped %s: %s. %s", count(fault.number, "record"), cause, _first(fault)
-                )
-            for what, fault in _merged([job.remarks for job in jobs]).items():
-                log.warning("%s: %s. %s", what, f"{fault.number:,}", _first(fault))
+            if overlap and overlap.dropped:
+                log.info("Dropped %s that an earlier file also holds", count(overlap.dropped, noun))
+            naming.report(total)
+            _report(jobs + naming.jobs, naming.joined)
+
+    def _refuse(self, jobs: list[Job], noun: str) -> NoReturn:
+        for cause, fault in _merged([job.skipped for job in jobs]).items():
+            raise InputError(fault.file, cause + fault.detail, fault.place)
+        raise InputError(listing(self.files, 3), jobs[0].lack or f"holds no {noun}s")
+
+
+def _report(jobs: list[Job], joined: list[str]) -> None:
+    for job in jobs:
+        if job.lack and job.file not in joined:
+            log.warning("%s %s", job.file, job.lack)
+    for cause, fault in _merged([job.skipped for job in jobs]).items():
+        log.warning("Skipped %s: %s. %s", count(fault.number, "record"), cause, _first(fault))
+    for what, fault in _merged([job.remarks for job in jobs]).items():
+        log.warning("%s: %s. %s", what, f"{fault.number:,}", _first(fault))
 
 
 def _merged(accounts: list[dict[str, Fault]]) -> dict[str, Fault]:
@@ -115,15 +136,20 @@ def open_inputs(inputs: Input | Sequence[Input], options: ReadOptions = _DEFAULT
         raise FirstsightError("no input was given")
     parts: list[_Part] = []
     passed: list[str] = []
+    files: list[str] = []
     for item in given:
         if not isinstance(item, str | os.PathLike):
             parts.append(_frame(item))
         elif (path := os.fspath(item)) not in ("-", "") and os.path.isdir(path):  # noqa: PTH112
-            parts += _folder(Path(path), passed)
+            parts += _folder(Path(path), passed, with_names=not options.as_table)
         else:
-            parts.append(_file(path))
+            optional = len(given) > 1 and not options.as_table and zeek_logs.called_like_one(path)
+            parts.append(_side(path) if optional and Path(path).exists() else _file(path))
+            files.append(path)
+    sides: dict[str, Learn] = {}
     if not options.as_table:
-        passed += [part.name for part in parts if part.other]
+        sides = _sides(parts, files)
+        passed += [part.name for part in parts if part.other and not part.learn]
         if all(part.other for part in parts):
             raise InputError(parts[0].name, f"is {parts[0].other}; flows are in the conn log")
         parts = [part for part in parts if not part.other]
@@ -132,7 +158,7 @@ def open_inputs(inputs: Input | Sequence[Input], options: ReadOptions = _DEFAULT
                 f"{examples['flows']} holds flows, but {examples['table']} is a plain table; "
                 "give one kind at a time"
             )
-    source = Source(parts, options)
+    source = Source(parts, options, sides if parts[0].kind == "flows" else {})
     if passed:
         wanted = "flows" if source.kind == "flows" else "table"
         named = listing(dict.fromkeys(Path(name).name for name in passed))
@@ -140,7 +166,31 @@ def open_inputs(inputs: Input | Sequence[Input], options: ReadOptions = _DEFAULT
     return source
 
 
-def _folder(folder: Path, passed: list[str]) -> list[_Part]:
+def _sides(parts: list[_Part], files: list[str]) -> dict[str, Learn]:
+    """The logs of names among `parts`, and those that lie beside the `files` that were named."""
+    known = {Path(part.name) for part in parts}
+    beside = dict.fromkeys(other for path in files for other in zeek_logs.beside(path))
+    found = [_side(path) for path in beside if Path(path) not in known]
+    return {part.name: part.learn for part in parts + found if part.learn}
+
+
+def _side(path: str) -> _Part:
+    try:
+        return _file(path)
+    except InputError as error:
+        return _damaged(path, error)
+
+
+def _damaged(path: str, error: InputError) -> _Part:
+    """A log of names that cannot be opened. Flows can do without it, so it is only reported."""
+
+    def fail(_: Job) -> NoReturn:
+        raise error
+
+    return _Part(printable(path), "flows", fail, "damaged", fail)
+
+
+def _folder(folder: Path, passed: list[str], *, with_names: bool) -> list[_Part]:
     """Its flow logs if it has any, and otherwise its tables."""
     found: list[_Part] = []
     for path in files_under(folder):
@@ -148,11 +198,19 @@ def _folder(folder: Path, passed: list[str]) -> list[_Part]:
             found.append(_file(str(path) if str(path) != "-" else "./-"))
         except UnknownFormat:
             passed.append(ascii(path.name)[1:-1])
+        except InputError as error:
+            if not zeek_logs.called_like_one(str(path)):
+                raise
+            found.append(_damaged(str(path), error))
     usable = [part for part in found if not part.other]
     chosen = [part for part in usable if part.kind == "flows"] or usable
     if not chosen:
-        raise InputError(folder, "holds no Zeek conn log, Argus flows or table")
-    passed += [part.name for part in found if part.other or part.kind != chosen[0].kind]
+        raise InputError(folder, "holds no flow log, capture or table")
+    kind = chosen[0].kind
+    if with_names and kind == "flows":
+        chosen += [part for part in found if part.other and part.learn]
+    taken = {part.name for part in chosen}
+    passed += [part.name for part in found if part.name not in taken]
     return chosen
 
 
@@ -166,13 +224,21 @@ def _file(path: str) -> _Part:
     name, rereadable = first.name, first.rereadable
     pipes = [] if rereadable else [first]
 
-    def read(job: Job) -> Iterator[pl.DataFrame]:
+    def opened() -> "closing[Stream]":
         if not (rereadable or pipes):
             raise InputError(name, "can be read only once; save it to a file first")
-        with closing(pipes.pop() if pipes else Stream(path)) as stream:
+        return closing(pipes.pop() if pipes else Stream(path))
+
+    def read(job: Job) -> Iterator[pl.DataFrame]:
+        with opened() as stream:
             yield from reader.read(stream, job)
 
-    return _Part(name, reader.kind, read, reader.other)
+    def learn(job: Job) -> None:
+        if reader.learn:
+            with opened() as stream:
+                reader.learn(stream, job)
+
+    return _Part(name, reader.kind, read, reader.other, learn if reader.learn else None)
 
 
 def _frame(given: "pl.DataFrame | pandas.DataFrame") -> _Part:

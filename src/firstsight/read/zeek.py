@@ -7,6 +7,7 @@ import polars as pl
 
 from firstsight.read import cells, delimited, names, table
 from firstsight.read.format import Reader
+from firstsight.read.hostnames import zeek_logs
 from firstsight.read.job import Job
 from firstsight.read.layout import Layout, check_width, find_layout
 from firstsight.read.stream import Block, Stream, occurrences
@@ -16,7 +17,7 @@ FIELDS = {
     "dst_ip": "id.resp_h", "dst_port": "id.resp_p", "protocol": "proto", "service": "service",
     "duration": "duration", "state": "conn_state", "src_payload": "orig_bytes",
     "dst_payload": "resp_bytes", "src_packets": "orig_pkts", "dst_packets": "resp_pkts",
-    "src_bytes": "orig_ip_bytes", "dst_bytes": "resp_ip_bytes",
+    "src_bytes": "orig_ip_bytes", "dst_bytes": "resp_ip_bytes", "community_id": "community_id",
 }  # fmt: skip
 CONN_ONLY = ("conn_state", "orig_pkts", "orig_bytes", "orig_ip_bytes")
 SNAPSHOTS = ("conn_long", "open_conn")
@@ -26,8 +27,15 @@ _SPACES = b"   "  # labelling scripts append their columns with this in place of
 _DIRECTIVE = re.compile(rb"#(\w+)[^\n]?([^\n]*)")
 
 
+def fields(header: Sequence[str]) -> dict[str, str]:
+    """`FIELDS` as `header` spells them: stores that forbid dots get `id_orig_h`."""
+    if names.match(["id_orig_h"], header):
+        return {field: name.replace(".", "_") for field, name in FIELDS.items()}
+    return FIELDS
+
+
 def is_conn(header: Sequence[str], path: str | None = None) -> bool:
-    measured = names.match(["id.orig_h"], header) and names.match(CONN_ONLY, header)
+    measured = names.match(["id.orig_h", "id_orig_h"], header) and names.match(CONN_ONLY, header)
     return path == "conn" or (bool(measured) and path not in SNAPSHOTS)
 
 
@@ -38,7 +46,8 @@ def recognise(stream: Stream) -> Reader | None:
             header.note(line.encode())
             if header.layout and header.is_conn:
                 return Reader("flows", _read)
-        return Reader("flows", _read, other=f"Zeek's {header.path or 'other'} log")
+        learn = _learn if header.has_names else None
+        return Reader("flows", _read, f"Zeek's {header.path or 'other'} log", learn)
     return Reader("flows", _read_plain) if is_conn(find_layout(stream).names) else None
 
 
@@ -48,7 +57,7 @@ class _Header:
     def __init__(self) -> None:
         self.layout: Layout | None = None
         self.path: str | None = None
-        self.is_conn = self.spaced = False
+        self.is_conn = self.has_names = self.spaced = False
         self._said = {"unset_field": "-", "empty_field": "(empty)"}
 
     def note(self, line: bytes) -> None:
@@ -66,9 +75,12 @@ class _Header:
         self.layout = Layout(separator, header, quoted=False, unset=unset)
         self.path = self._said.pop("path", None)
         self.is_conn = is_conn(header, self.path)
+        self.has_names = zeek_logs.holds_names(header, self.path)
 
 
-def _sections(stream: Stream, job: Job) -> Iterator[tuple[Block, Layout]]:
+def _sections(
+    stream: Stream, job: Job, *, of_names: bool = False
+) -> Iterator[tuple[Block, Layout]]:
     """The runs of records between `#` lines, each with the layout in force."""
     header = _Header()
     for data, line in stream.blocks(job.options.chunk_bytes):
@@ -82,7 +94,8 @@ def _sections(stream: Stream, job: Job) -> Iterator[tuple[Block, Layout]]:
             mark = data.find(b"#", start)  # one byte is found far faster than two
             end = (mark >= 0 and data.find(b"\n#", mark - 1) + 1) or len(data)
             run = data[start:end]
-            if header.layout and (header.is_conn or job.options.as_table):
+            wanted = header.has_names if of_names else header.is_conn
+            if header.layout and (wanted or job.options.as_table):
                 check_width(job.file, len(header.layout.header))
                 if header.spaced:
                     run = run.replace(_SPACES, header.layout.separator.encode())
@@ -106,10 +119,16 @@ def _read(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
         return
     flows = cells.Flows(job, "zeek")
     for block, layout in sections:
-        columns = cells.locate(FIELDS, layout.names, job)
+        columns = cells.locate(fields(layout.names), layout.names, job)
         found = delimited.split(block, layout, job, cells.quick_types(columns, epoch=True))
         yield flows.convert(cells.pick(found, columns))
 
 
+def _learn(stream: Stream, job: Job) -> None:
+    for block, layout in _sections(stream, job, of_names=True):
+        texts = dict.fromkeys(names.match(zeek_logs.KEYS, layout.names).values(), pl.String())
+        zeek_logs.learn(job, delimited.split(block, layout, job, texts))
+
+
 def _read_plain(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
-    return table.delimited_flows(stream, job, FIELDS, "zeek")
+    return table.delimited_flows(stream, job, fields(find_layout(stream).names), "zeek")

@@ -60,12 +60,11 @@ class Book:
         if self._queries:
             flows = _fill(flows, _by_id(flows, self._asked(flows)))
         for answers in (self._own_answers, self._answers):
-            if answers:
-                found = answers.latest(
-                    flows.select(time="start", client="src_ip", address="dst_ip")
-                )
-                fresh = flows["start"] - found["time"] <= REACH
-                flows = _fill(flows, found.select(dst_name=pl.when(fresh).then("name")))
+            if answers and len(rows := flows["dst_name"].is_null().arg_true()):
+                asked = flows.select(time="start", client="src_ip", address="dst_ip")[rows]
+                found = answers.latest(asked)
+                fresh = found["name"].set(asked["time"] - found["time"] > REACH, None)
+                flows = flows.with_columns(flows["dst_name"].clone().scatter(rows, fresh))
         for end in ("src", "dst") if self._leases else ():
             flows = _fill(flows, self._holders(flows, end))
         return flows

@@ -53,6 +53,7 @@ class Timeline:
     def every(self, asked: pl.DataFrame) -> pl.DataFrame:
         """All facts under the keys in `asked`, with those keys."""
         keys = asked.select(self._keys).drop_nulls().unique()
+        keys = keys.sort(self._first)  # searches in order stay in the cache
         first = keys.select(self._first).to_series()
         last = first + pl.Series([_SPAN - 1], dtype=pl.UInt128)
         found = []

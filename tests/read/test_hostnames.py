@@ -1,0 +1,136 @@
+import gzip
+import json
+import random
+
+import polars as pl
+import pytest
+
+from firstsight.read import open_inputs
+from firstsight.read.hostnames import spelling, timeline
+from firstsight.read.hostnames.book import Book
+from firstsight.schema import FLOW, conform
+
+T = 1_700_000_000
+
+
+def tsv(path, *records):
+    fields = list(dict.fromkeys(key for record in records for key in record))
+    cells = [[r.get(key, "-") for key in fields] for r in records]
+    rows = ["\t".join(",".join(c) if isinstance(c, list) else str(c) for c in r) for r in cells]
+    return "\n".join([f"#path\t{path}", "\t".join(["#fields", *fields]), *rows, ""])
+
+
+def lines(_, *records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def answer(ago, client, name, address="192.0.2.9", uid="D"):
+    asked = {"ts": T - ago, "uid": uid, "id.orig_h": client, "trans_id": ago, "query": name}
+    return asked | {"answers": ["cdn.example.net", address]}
+
+
+@pytest.mark.parametrize("write", [tsv, lines])
+@pytest.mark.parametrize("given", ["", "a.conn.log", "*"])
+def test_precedence(conn, tmp_path, caplog, write, given):
+    flows = [
+        {"uid": "tls"}, {"uid": "web"}, {"uid": "bare"}, {"id.orig_h": "10.0.0.3"},
+        {"id.resp_h": "192.0.2.1"}, {"id.resp_h": "2001:db8::1"}, {"uid": "D", "id.resp_h": "::1"},
+    ]  # fmt: skip
+    (tmp_path / "a.conn.log").write_text(conn(*flows))
+    logs = {
+        "dns": [
+            answer(9, "10.0.0.1", "own.example"),
+            answer(5, "10.0.0.2", "any.example"),
+            answer(-5, "10.0.0.1", "too.late.example"),
+            answer(90_000, "10.0.0.1", "old.example", "192.0.2.1", "E"),
+            answer(1, "10.0.0.1", "six.example", "2001:DB8:0::1", "E"),
+        ],
+        "ssl": [{"ts": T, "uid": "tls", "server_name": "TLS.example."}],
+        "http": [
+            {"ts": T, "uid": "web", "trans_depth": 1, "host": "web.example:8080"},
+            {"ts": T, "uid": "bare", "trans_depth": 1, "host": "192.0.2.9"},
+        ],
+    }
+    for log, records in logs.items():
+        (tmp_path / f"a.{log}.log").write_text(write(log, *records))
+    named = open_inputs(list(tmp_path.glob(given)) if given else tmp_path).collect()
+    expected = ["tls", "web", "own", "any", None, "six", None]
+    assert named["dst_name"].to_list() == [name and f"{name}.example" for name in expected]
+    assert named.select("query", "query_bytes").row(-1) == ("too.late.example", 38)
+    assert caplog.text.count("5 of 7 flows have") == 1
+    assert "Passed over" not in caplog.text
+
+
+@pytest.mark.parametrize("write", [tsv, lines])
+@pytest.mark.parametrize("column", ["assigned_addr", "assigned_ip"])
+def test_leases(conn, tmp_path, write, column):
+    def lease(after, device, **more):
+        held = {"mac": f"02:00:00:00:00:0{device}", column: "10.0.0.1", "lease_time": 600.0}
+        return {"ts": T + after, **held, **more}
+
+    offer = lease(25, 3, msg_types=["DISCOVER", "OFFER"])
+    log = write("dhcp", lease(0, 1, host_name="Desk"), lease(10, 1), lease(20, 2), offer)
+    (tmp_path / "dhcp.log").write_text(log)
+    (tmp_path / "conn.log").write_text(conn(*({"ts": str(T + n)} for n in (-1, 15, 30, 10**5))))
+    assert open_inputs(tmp_path).collect().select("src_name", "src_device").rows() == [
+        (None, None), ("desk", "02:00:00:00:00:01"), (None, "02:00:00:00:00:02"), (None, None),
+    ]  # fmt: skip
+
+
+def test_one_stream_with_underscores_and_milliseconds(read):
+    ends = {"id_orig_h": "10.0.0.1", "id_resp_h": "192.0.2.9", "proto": "tcp"}
+    records = [
+        {"_path": "weird", "ts": T * 1000},
+        {"_path": "ssl", "ts": T * 1000, "uid": "C", "server_name": "example.org", **ends},
+        {"_path": "conn", "ts": T * 1000 + 5, "uid": "C", "community_id": "1:Ab=", **ends},
+    ]
+    flows = read(lines(None, *records))
+    found = flows.select(pl.col("start").dt.epoch("ms"), "dst_name", "community_id")
+    assert found.rows() == [(T * 1000 + 5, "example.org", "1:Ab=")]
+
+
+@pytest.mark.parametrize("given", ["", "conn.log"])
+def test_a_damaged_log_is_a_warning(conn, tmp_path, caplog, given):
+    (tmp_path / "conn.log").write_text(conn({}))
+    (tmp_path / "dns.log").write_bytes(gzip.compress(b"x")[:10] + b"nonsense" * 9)
+    assert open_inputs(tmp_path / given).collect().height == 1
+    assert "Some names are missing" in caplog.text
+
+
+def test_junk_is_no_name():
+    junk = ["10.0.0.1:80", "[::1]:80", "::1", "a b", "<b>", "", "-.", "a..b", "a" * 64, "x\x1b"]
+    assert pl.DataFrame({"h": junk}).select(spelling.host(pl.col("h")))["h"].drop_nulls().is_empty()
+
+
+@pytest.mark.parametrize("step", [1, 7, 500])
+def test_the_book_agrees_with_a_plain_search(step):
+    rng = random.Random(step)
+
+    def draw():
+        return rng.randrange(50), rng.choice("abcdefgh"), str(rng.randrange(30))
+
+    told = [(*draw(), f"n{n}") for n in range(200)]
+    asked = [draw() for _ in range(300)]
+    book = Book()
+    frame = pl.DataFrame(told, ["time", "client", "address", "name"], orient="row")
+    for piece in frame.cast({"time": FLOW["start"]}).iter_slices(step):
+        book.add_answers(piece)
+
+    def search(time, client, address):
+        fits = [t for t in told if t[0] <= time and t[2] == address]
+        fits.sort(key=lambda t: (t[1] == client, t[0]))
+        return fits[-1][3] if fits else None
+
+    flows = conform(pl.DataFrame(asked, ["start", "src_ip", "dst_ip"], orient="row"))
+    assert book.name(flows)["dst_name"].to_list() == [search(*flow) for flow in asked]
+
+
+def test_the_oldest_facts_go_at_the_limit(monkeypatch):
+    monkeypatch.setattr(timeline, "LIMIT", 16)
+    line = timeline.Timeline("key")
+    facts = pl.DataFrame({"key": range(40), "time": 1})
+    for piece in facts.iter_slices(2):
+        line.add(piece)
+    assert line.forgot
+    assert 8 <= len(kept := line.every(facts)["key"].sort()) <= 16
+    assert kept.to_list() == list(range(40 - len(kept), 40))
