@@ -50,7 +50,9 @@ def check(options: LearnOptions) -> None:
 def spooled(chunks: Iterable[pl.DataFrame], options: LearnOptions) -> Spool:
     flows = Spool()
     for chunk in numbered(chunks):
-        flows.append(chunk if options.names else chunk.with_columns(dst_name=pl.lit(None, str)))
+        flows.append(
+            chunk if options.names else chunk.with_columns(dst_name=pl.lit(None, pl.String))
+        )
     if not flows.rows:
         raise FirstsightError("the input holds no flows to learn from")
     return flows

@@ -66,8 +66,8 @@ def table_scores(source: Source, model: Model) -> Iterator[tuple[pl.DataFrame, p
             raise InputError(name_of(source), str(error)) from error
         numbers = pl.int_range(seen, seen := seen + len(chunk), eager=True)
         features = {column.name for column in model.facts.columns}
-        ids = [n for n in chunk.columns if n.lower() in ROW_NAMES and n not in features][:1]
-        named = {"id": chunk[n].cast(pl.String).str.strip_suffix(".0") for n in ids}
+        ids = [n for n in chunk.columns if n.lower() in ROW_NAMES and n not in features]
+        named = {"id": chunk[ids[0]].cast(pl.String).str.strip_suffix(".0")} if ids else {}
         yield pl.DataFrame({"row": numbers, **named, "score": model.ensemble.score(rows)}), chunk
 
 

@@ -19,6 +19,8 @@ class Reader(NamedTuple):
     """Set for a sensor's file that holds no flows, such as "Zeek's dns log"."""
     learn: Callable[[Stream, Job], None] | None = None
     """Adds the file's names to `Job.book`, ahead of the files whose flows use them."""
+    program: bool = False
+    """Programs lie among files of every kind, some of which look like tables."""
 
 
 Format = Callable[[Stream], Reader | None]

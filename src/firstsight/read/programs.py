@@ -35,7 +35,9 @@ _MOST_HASHED = 4
 
 
 def recognise(stream: Stream) -> Reader | None:
-    return Reader("table", _read) if stream.head[:2] == b"MZ" and b"\0" in stream.head else None
+    if stream.head[:2] == b"MZ" and b"\0" in stream.head:
+        return Reader("table", _read, program=True)
+    return None
 
 
 def _read(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:

@@ -39,6 +39,7 @@ class _Part(NamedTuple):
     read: Callable[[Job], Iterator[pl.DataFrame]]
     other: str | None = None
     learn: Learn | None = None
+    program: bool = False
 
 
 class Source:
@@ -141,7 +142,7 @@ def open_inputs(inputs: Input | Sequence[Input], options: ReadOptions = _DEFAULT
         if not isinstance(item, str | os.PathLike):
             parts.append(_frame(item))
         elif (path := os.fspath(item)) not in ("-", "") and os.path.isdir(path):  # noqa: PTH112
-            parts += _folder(Path(path), passed, with_names=not options.as_table)
+            parts += _folder(Path(path), passed, as_table=options.as_table)
         else:
             optional = len(given) > 1 and not options.as_table and zeek_logs.called_like_one(path)
             parts.append(_side(path) if optional and Path(path).exists() else _file(path))
@@ -190,8 +191,8 @@ def _damaged(path: str, error: InputError) -> _Part:
     return _Part(printable(path), "flows", fail, "damaged", fail)
 
 
-def _folder(folder: Path, passed: list[str], *, with_names: bool) -> list[_Part]:
-    """Its flow logs if it has any, and otherwise its tables."""
+def _folder(folder: Path, passed: list[str], *, as_table: bool) -> list[_Part]:
+    """Its flow logs, else its programs, else its tables. For a table, programs come first."""
     found: list[_Part] = []
     for path in files_under(folder):
         try:
@@ -203,11 +204,13 @@ def _folder(folder: Path, passed: list[str], *, with_names: bool) -> list[_Part]
                 raise
             found.append(_damaged(str(path), error))
     usable = [part for part in found if not part.other]
-    chosen = [part for part in usable if part.kind == "flows"] or usable
+    flows = [part for part in usable if part.kind == "flows"]
+    programs = [part for part in usable if part.program]
+    chosen = (programs or flows if as_table else flows or programs) or usable
     if not chosen:
         raise InputError(folder, "holds no flow log, capture or table")
     kind = chosen[0].kind
-    if with_names and kind == "flows":
+    if not as_table and kind == "flows":
         chosen += [part for part in found if part.other and part.learn]
     taken = {part.name for part in chosen}
     passed += [part.name for part in found if part.name not in taken]
@@ -238,7 +241,9 @@ def _file(path: str) -> _Part:
             with opened() as stream:
                 reader.learn(stream, job)
 
-    return _Part(name, reader.kind, read, reader.other, learn if reader.learn else None)
+    return _Part(
+        name, reader.kind, read, reader.other, learn if reader.learn else None, reader.program
+    )
 
 
 def _frame(given: "pl.DataFrame | pandas.DataFrame") -> _Part:
