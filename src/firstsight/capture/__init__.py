@@ -1,0 +1,1 @@
+"""Packets to two-way flows: frames -> decode -> fragments -> table -> columns, run by `meter`."""

@@ -1,0 +1,102 @@
+"""The table's rows as columns of the flow schema."""
+
+import numpy as np
+import polars as pl
+
+from firstsight import schema
+from firstsight.capture import states
+from firstsight.capture.community import community_ids
+from firstsight.capture.jit import Array, Bytes, kernel
+from firstsight.capture.names import NO_HELLO
+from firstsight.capture.records import ICMP, ICMP6, PORTS, SCTP, TCP, UDP, V6, port, protocol
+from firstsight.capture.spelling import spell_addresses
+
+_NAMED = {
+    ICMP: "icmp", 2: "igmp", 4: "ipip", TCP: "tcp", UDP: "udp", 41: "ipv6", 47: "gre", 50: "esp",
+    51: "ah", ICMP6: "icmp", 88: "eigrp", 89: "ospf", 103: "pim", 112: "vrrp", SCTP: "sctp",
+}  # fmt: skip
+_PROTOCOLS = pl.Series([_NAMED.get(number, str(number)) for number in range(256)])
+_SERVICES = pl.Series([None, "dns", "ssl"])
+_SEEN = states.COUNTING  # how many values the bits below it can take
+_STATES = pl.Series(
+    [states.tcp_state(client, server) for client in range(_SEEN) for server in range(_SEEN)]
+    + ["OTH", "SHR", "S0", "SF"]  # UDP, by who spoke; the first is for every other protocol
+)
+_NUMBERS = (
+    "start", "duration", "rest", "src_high", "src_low", "dst_high", "dst_low",
+    "src_port", "dst_port", "src_packets", "dst_packets", "src_bytes", "dst_bytes",
+    "src_payload", "dst_payload", "query_bytes", "protocol", "state", "service",
+)  # fmt: skip
+
+
+@kernel
+def _numbers(flows: Array, out: Array) -> None:
+    """One row of `out` for each of `_NUMBERS`, with the client first."""
+    for row in range(len(flows)):
+        flow = flows[row]
+        client, server, kind = flow.client & 1, 1 - (flow.client & 1), protocol(flow)
+        highs, lows = (flow.a_high, flow.b_high), (flow.a_low, flow.b_low)
+        state = _SEEN * _SEEN
+        if kind == TCP:
+            state = flow.seen[client] % _SEEN * _SEEN + flow.seen[server] % _SEEN
+        elif kind == UDP and flow.rest & PORTS:
+            state += 2 * (flow.seen[client] & 1) + (flow.seen[server] & 1)
+        values = (
+            flow.start, flow.last - flow.start, flow.rest,
+            highs[client], lows[client], highs[server], lows[server],
+            port(flow, client), port(flow, server),
+            flow.packets[client], flow.packets[server], flow.size[client], flow.size[server],
+            min(flow.payload[client], flow.size[client]),
+            min(flow.payload[server], flow.size[server]),
+            np.int64(flow.query_bytes), kind, state,
+            1 if flow.query_bytes else 2 * (flow.hello_step != NO_HELLO),
+        )  # fmt: skip
+        for column in range(len(values)):
+            out[column, row] = values[column]
+
+
+def _lines(text: Bytes) -> pl.Series:
+    return pl.Series([str(text[:-1].data, "ascii")]).str.split("\n")[0]
+
+
+def flow_frame(flows: Array, text: Bytes, file: str) -> pl.DataFrame:
+    numbers = np.empty((len(_NUMBERS), len(flows)), np.int64)
+    _numbers(flows, numbers)
+    found = dict(zip(_NUMBERS, numbers, strict=True))
+    v6 = found["rest"] & V6 != 0
+    frame = pl.DataFrame(found).with_columns(
+        src_ip=_lines(spell_addresses(found["src_high"], found["src_low"], v6)),
+        dst_ip=_lines(spell_addresses(found["dst_high"], found["dst_low"], v6)),
+        community_id=_lines(community_ids(flows)),
+        name=_lines(text),
+        protocol=_PROTOCOLS.gather(found["protocol"]),
+        state=_STATES.gather(found["state"]),
+        service=_SERVICES.gather(found["service"]),
+    )
+    has_ports, dns, name = pl.col("rest") & PORTS != 0, pl.col("query_bytes") > 0, pl.col("name")
+    lost_ports = ~has_ports & pl.col("protocol").is_in(["tcp", "udp", "icmp", "sctp"])
+    return schema.conform(
+        frame.with_columns(
+            pl.when(has_ports).then(pl.col("src_port", "dst_port")).name.keep(),
+            duration=pl.Series(found["duration"] / 1e6),
+            community_id=pl.when(~lost_ports).then("community_id"),
+            dst_name=pl.when(~dns & (name != "")).then(name),
+            query=pl.when(dns).then(name),
+            query_bytes=pl.when(dns).then("query_bytes"),
+            sensor=pl.lit("capture"),
+            file=pl.lit(file),
+        )
+    )
+
+
+def answer_frame(answers: Array, text: Bytes) -> pl.DataFrame:
+    clients = spell_addresses(answers["a_high"], answers["a_low"], answers["rest"] & V6 != 0)
+    addresses = spell_addresses(answers["b_high"], answers["b_low"], answers["v6"] != 0)
+    return pl.DataFrame(
+        {
+            "time": pl.Series(answers["time"].copy()).cast(schema.FLOW["start"]),
+            "client": _lines(clients),
+            "address": _lines(addresses),
+            "name": _lines(text),
+        }
+    )

@@ -1,0 +1,105 @@
+"""Compiling with Numba, and reading numbers from bytes.
+
+Compiled code checks no bounds: a caller of `byte` and its kin must have checked the length.
+"""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, event
+from numba.extending import intrinsic, register_jitable
+from numpy.typing import NDArray
+
+log = logging.getLogger(__name__)
+
+Bytes: TypeAlias = NDArray[np.uint8]
+Array: TypeAlias = NDArray[Any]
+Record: TypeAlias = Any
+"""One row of a structured array, whose fields compiled code reads as attributes."""
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Nothing here allocates, and counting references to arrays would cost more than the work.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_STAMP = hashlib.sha256(_SOURCES + repr(numba.config.BOUNDSCHECK).encode()).hexdigest()[:12]
+
+
+def kernel(function: F) -> F:
+    """Compile a function that Python calls, and keep the result on disk."""
+    # The cache goes by name. It would miss a change in another file, or to the bounds checks.
+    function.__qualname__ += f"_{_STAMP}"
+    try:
+        return cast(F, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    except RuntimeError:
+        _notice.when = "on every run until NUMBA_CACHE_DIR names a folder that can be written"
+        return cast(F, numba.njit(nogil=True, **_OPTIONS)(function))
+
+
+def helper(function: F) -> F:
+    """Let compiled code call a function."""
+    return cast(F, register_jitable(**_OPTIONS)(function))
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    when = "once"
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and _STAMP in started.data["dispatcher"].py_func.__qualname__:
+            self.given = True
+            log.info(
+                "Compiling the packet meter, which takes some seconds; it happens %s", self.when
+            )
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+_notice = _Notice()
+event.register("numba:compile", _notice)
+
+
+def _prefetch(_: Any, array: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, given[0]).data
+        place = builder.gep(builder.bitcast(data, cgutils.voidptr_t), [given[1]])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(call, [place, *map(cgutils.int32_t, (0, 3, 1))])
+
+    return numba.void(array, numba.int64), generate
+
+
+prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
+"""Ask for the memory at a byte offset in an array. It is a hint, and safe at any offset."""
+
+
+@helper
+def byte(data: Bytes, at: int) -> int:
+    # An unsigned index skips the code for negative ones, and lets a bounds check catch them.
+    return signed(data[np.uint64(at)])
+
+
+signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+"""Numba's `int` keeps a number unsigned, and mixing signs gives a float."""
+
+
+@helper
+def be16(data: Bytes, at: int) -> int:
+    return byte(data, at) << 8 | byte(data, at + 1)
+
+
+@helper
+def be32(data: Bytes, at: int) -> int:
+    return be16(data, at) << 16 | be16(data, at + 2)
+
+
+@helper
+def be64(data: Bytes, at: int) -> int:
+    return be32(data, at) << 32 | be32(data, at + 4)

@@ -1,0 +1,72 @@
+"""Runs the stages over one capture's bytes."""
+
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from firstsight.capture import fragments, table
+from firstsight.capture.decode import LOSSES, decode
+from firstsight.capture.frames import BATCH, MAX_RECORD, Damaged, Framer
+from firstsight.capture.jit import Array, Bytes
+from firstsight.capture.records import PACKET
+from firstsight.capture.table import Output
+
+MAX_FLOWS = 1 << 20
+BLOCK = 1 << 20
+_ROWS = 40_000
+_LIVE_SECONDS = 1.0
+
+
+class Meter:
+    def __init__(self) -> None:
+        self.fault: tuple[int, str] | None = None
+        """The offset at which the capture is cut short or damaged, and which of the two."""
+        self.framer = Framer()
+        self.losses = np.zeros(1, LOSSES)
+        self._table = table.new_table(MAX_FLOWS)
+        self._state = self._table.state[0]
+        self._out = table.new_output(_ROWS)
+
+    @property
+    def evicted(self) -> int:
+        return int(self._state["evicted"])
+
+    def run(self, read_into: Callable[[memoryview], int | None], live: bool) -> Iterator[Output]:
+        """Flows as they end, with the DNS answers seen up to then. `live` keeps none waiting."""
+        buffer = np.empty(MAX_RECORD + BLOCK, np.uint8)
+        packets, waiting = np.empty(2 * BATCH, PACKET), fragments.new_table()
+        framer, offset, held, given = self.framer, 0, 0, time.monotonic()
+        try:
+            while more := read_into(buffer[held : held + BLOCK].data):
+                data = buffer[: held + more]
+                while (frames := framer.next(data)) is not None:
+                    number = decode(data, frames, waiting, self.losses, packets)
+                    yield from self._count(data, packets[:number])
+                held = len(data) - framer.at
+                if framer.at:
+                    buffer[:held] = data[framer.at :]
+                offset, framer.at = offset + framer.at, 0
+                if live and self._state["flows"] and time.monotonic() - given >= _LIVE_SECONDS:
+                    yield self._take()
+                    given = time.monotonic()
+            if held:
+                self.fault = offset, "is cut short"
+        except Damaged as damage:
+            self.fault = offset + framer.at, f"is damaged ({damage})"
+        yield from self._count(buffer, fragments.orphans(waiting))
+        slot = 0
+        while slot < self._state["used"]:
+            slot = table.drain(self._table, slot, self._out)
+            yield self._take()
+
+    def _count(self, data: Bytes, packets: Array) -> Iterator[Output]:
+        while len(packets := packets[table.count(data, packets, self._table, self._out) :]):
+            yield self._take()
+
+    def _take(self) -> Output:
+        full, self._out = self._out, table.new_output(_ROWS)
+        parts = [part[: self._state[name]] for name, part in full._asdict().items()]
+        for name in Output._fields:
+            self._state[name] = 0
+        return Output(*parts)

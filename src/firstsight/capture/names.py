@@ -1,0 +1,137 @@
+"""Names in payloads: the TLS server name, and DNS questions and answers."""
+
+from firstsight.capture.jit import Array, Bytes, Record, be16, be32, be64, byte, helper, signed
+from firstsight.capture.records import NAME, TCP, port, protocol
+
+MAX_ANSWERS = 64
+"""Addresses taken from one DNS message."""
+
+# The byte of a ClientHello that is wanted next. A step with "HIGH" is followed by its low byte.
+NO_HELLO, _SESSION, _SUITES_HIGH, _SUITES, _METHODS, _TYPE_HIGH, _TYPE = range(7)
+_SIZE_HIGH, _SIZE, _LENGTH_HIGH, _LENGTH, _LETTER, NAMED, _NAMELESS = range(7, 14)
+
+
+@helper
+def _letter(code: int) -> int:
+    """Lower-case ASCII, with "?" for whatever cannot be printed."""
+    if 65 <= code <= 90:
+        return code + 32
+    return code if 33 <= code <= 126 else 63
+
+
+@helper
+def read_hello(data: Bytes, packet: Record, flow: Record, names: Bytes, place: int) -> None:
+    """Follow a ClientHello by sequence number, so that it may be cut anywhere without a buffer."""
+    at, length, step = packet.at, packet.end - packet.at, signed(flow.hello_step)
+    if step == NO_HELLO:
+        if length < 6 or be16(data, at) != 0x1603 or byte(data, at + 5) != 1:
+            return
+        step, flow.hello_next = _SESSION, packet.seq + 43
+        flow.hello_end = packet.seq + 5 + be16(data, at + 3)
+    ahead = (signed(flow.hello_next) - signed(packet.seq)) & 0xFFFFFFFF
+    last = (signed(flow.hello_end) - signed(packet.seq)) & 0xFFFFFFFF
+    value = signed(flow.hello_value)
+    while ahead < length and step < NAMED:
+        code = byte(data, at + ahead)
+        ahead += 1
+        if ahead > last:
+            step = _NAMELESS
+        elif step == _LETTER:
+            names[place + flow.name_length] = _letter(code)
+            flow.name_length += 1
+            step = NAMED if flow.name_length == value else _LETTER
+        else:
+            value = (value << 8 | code) & 0xFFFF
+            if step == _SESSION:
+                ahead += code
+            elif step == _METHODS:
+                ahead += code + 2
+            elif step == _SUITES:
+                ahead += value
+            elif step == _SIZE:
+                ahead, step = ahead + value, _TYPE_HIGH - 1
+            elif step == _TYPE and value == 0:
+                ahead, step = ahead + 5, _LENGTH_HIGH - 1
+            elif step == _LENGTH and not 0 < value < NAME:
+                step = _NAMELESS - 1
+            step += 1
+    flow.hello_step, flow.hello_value, flow.hello_next = step, value, packet.seq + ahead
+
+
+@helper
+def _pass_name(data: Bytes, at: int, end: int) -> int:
+    """Where the name at `at` ends, which may be past `end`."""
+    while at < end and 0 < byte(data, at) < 64:
+        at += 1 + byte(data, at)
+    return at + (2 if at < end and byte(data, at) else 1)
+
+
+@helper
+def _spell(data: Bytes, at: int, length: int, text: Bytes, place: int) -> None:
+    """Write the labels at `at` with dots."""
+    dot = byte(data, at)
+    for index in range(length):
+        code = byte(data, at + 1 + index)
+        if index == dot:
+            dot, code = dot + 1 + code, 46
+        text[place + index] = _letter(code)
+
+
+@helper
+def _is_dns(data: Bytes, at: int, end: int) -> bool:
+    """A standard query or its response, with a few questions."""
+    return at + 17 <= end and not byte(data, at + 2) & 0x78 and 0 < be16(data, at + 4) <= 16
+
+
+@helper
+def read_dns(
+    data: Bytes,
+    packet: Record,
+    flow: Record,
+    names: Bytes,
+    place: int,
+    state: Record,
+    answers: Array,
+    text: Bytes,
+) -> None:
+    """Keep the flow's longest question, and add each address in a response to `answers`."""
+    at, end = signed(packet.at), signed(packet.end)
+    if protocol(packet) == TCP and _is_dns(data, at + 2, end):  # the length may come separately
+        at += 2
+    if not _is_dns(data, at, end):
+        return
+    question, after = at + 12, _pass_name(data, at + 12, end)
+    length = after - question - 2
+    if after + 4 > end or not 0 < length < NAME:
+        return
+    label = question
+    while label < after - 1:  # the first name has nothing to point back to
+        label += 1 + byte(data, label)
+    if label != after - 1:
+        return
+    response = byte(data, at + 2) & 0x80
+    if not response or not flow.query_bytes:
+        flow.query_bytes = min(flow.query_bytes + length, 0xFFFFFFFF)
+        if length > flow.name_length:
+            _spell(data, question, length, names, place)
+            flow.name_length = length
+    if not response or port(packet, packet.side) != 53 or be16(data, at + 4) != 1:
+        return
+    most, record = state.answers + MAX_ANSWERS, after + 4
+    for _ in range(be16(data, at + 6)):
+        record = _pass_name(data, record, end) + 10
+        if record > end or state.answers == most:
+            return
+        kind, size = be32(data, record - 10), be16(data, record - 2)
+        if record + size <= end and (kind, size) in ((0x10001, 4), (0x1C0001, 16)):
+            answer = answers[state.answers]
+            answer.time, answer.rest, answer.v6 = packet.time, packet.rest, size == 16
+            answer.a_high = packet.a_high if packet.side else packet.b_high
+            answer.a_low = packet.a_low if packet.side else packet.b_low
+            answer.b_high = be64(data, record) if size == 16 else 0
+            answer.b_low = be64(data, record + 8) if size == 16 else be32(data, record)
+            _spell(data, question, length, text, state.answer_text)
+            text[state.answer_text + length] = 10
+            state.answer_text += length + 1
+            state.answers += 1
+        record += size

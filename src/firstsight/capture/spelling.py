@@ -1,0 +1,63 @@
+"""Addresses as canonical text (RFC 5952 for IPv6), one a line."""
+
+import numpy as np
+
+from firstsight.capture.jit import Array, Bytes, helper, kernel
+
+_LONGEST = 40
+_COLON, _DOT = 58, 46
+
+
+def spell_addresses(high: Array, low: Array, v6: Array) -> Bytes:
+    text = np.empty(len(low) * _LONGEST, np.uint8)
+    return text[: _spell(np.ascontiguousarray(high), np.ascontiguousarray(low), v6, text)]
+
+
+@helper
+def _group(high: int, low: int, index: int) -> int:
+    return (high if index < 4 else low) >> (48 - 16 * (index & 3)) & 0xFFFF
+
+
+@helper
+def _ipv6(high: int, low: int, text: Bytes, at: int) -> int:
+    gap, longest, run = 8, 1, 0
+    for index in range(8):
+        run = 0 if _group(high, low, index) else run + 1
+        if run > longest:
+            gap, longest = index + 1 - run, run
+    for index in range(8):
+        if not gap <= index < gap + longest:
+            group = _group(high, low, index)
+            for shift in range(12, -4, -4):
+                if group >> shift or not shift:
+                    digit = group >> shift & 15
+                    text[at] = digit + (48 if digit < 10 else 87)
+                    at += 1
+        elif index not in (0, 7) and index != gap:
+            continue
+        text[at] = _COLON
+        at += 1
+        if index == 0 == gap:
+            text[at] = _COLON
+            at += 1
+    return at
+
+
+@kernel
+def _spell(highs: Array, lows: Array, v6: Array, text: Bytes) -> int:
+    at = 0
+    for row in range(len(lows)):
+        high, low = highs[row], lows[row]
+        if v6[row] and (high or low >> 32 != 0xFFFF):
+            at = _ipv6(high, low, text, at)
+        else:  # an IPv4 address mapped into IPv6 is that IPv4 host
+            for shift in range(24, -8, -8):
+                octet = low >> shift & 0xFF
+                text[np.uint64(at)] = 48 + octet // 100
+                at += octet >= 100
+                text[np.uint64(at)] = 48 + octet // 10 % 10
+                at += octet >= 10
+                text[np.uint64(at)], text[np.uint64(at + 1)] = 48 + octet % 10, _DOT
+                at += 2
+        text[at - 1] = 10
+    return at
