@@ -80,3 +80,12 @@ def test_a_mistake_gets_one_line(tmp_path, words, cause):
 def test_help_imports_nothing_heavy():
     check = "import sys, firstsight.cli; print({'polars', 'numpy', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"
+
+
+def test_map_names_the_columns():
+    table = b"When,Client,Peer\n2024-03-01 10:00:00,10.0.0.1,10.0.0.2\n"
+    flags = ["--map", "start=When", "--map", "src_ip=Client", "--map", "dst_ip=Peer"]
+    code, out, err = run("flows", "-", *flags, "--timezone", "Europe/Prague", stdin=table)
+    assert code == 0, err
+    assert "2024-03-01T09:00:00.000000Z,,10.0.0.1,,10.0.0.2" in out
+    assert run("flows", "-", "--map", "Client", stdin=table)[0] == 2

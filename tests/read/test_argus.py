@@ -15,7 +15,7 @@ def test_fields(read, separator):
     flow = read((HEADER + record()).replace(",", separator)).row(0, named=True)
     assert flow["start"] == datetime(2011, 8, 16, 10, 1, 46, 972101, UTC)
     wanted = ("bytes", "src_bytes", "dst_bytes", "packets", "dst_packets", "sensor")
-    assert [flow[name] for name in wanted] == [3000, 100, 2900, 2, None, "argus"]
+    assert [flow[name] for name in wanted] == [2972, 86, 2886, 2, None, "argus"]
 
 
 def test_states(read):
@@ -64,3 +64,8 @@ def test_saved_by_a_spreadsheet(read):
     clean = HEADER + record()
     saved = clean.replace(",", ";").replace("1.5", "1,5").replace("3000", "3.000")
     assert read("Flows;;\r\n\r\n" + saved.replace("StartTime", "start time")).equals(read(clean))
+
+
+def test_ethernet_headers_come_off_the_side_that_sent(read):
+    flows = read(HEADER + record().replace("2,3000,100", "3,186,186"))
+    assert flows.select("bytes", "src_bytes", "dst_bytes").rows() == [(144, 144, 0)]

@@ -5,6 +5,7 @@ import logging
 from firstsight.errors import InputError
 from firstsight.read import (
     argus,
+    capture,
     cicflowmeter,
     csv_table,
     eve,
@@ -22,7 +23,7 @@ from firstsight.read.stream import Stream
 
 log = logging.getLogger(__name__)
 
-BINARY: tuple[Format, ...] = (parquet.recognise, programs.recognise)
+BINARY: tuple[Format, ...] = (capture.recognise, parquet.recognise, programs.recognise)
 TEXT: tuple[Format, ...] = (
     eve.recognise,
     nfdump.recognise,

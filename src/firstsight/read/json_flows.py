@@ -22,7 +22,7 @@ def recognise(stream: Stream) -> Reader | None:
 
 
 def _keys(stream: Stream) -> list[str]:
-    keys = {key: None for record in json_lines.first_records(stream) for key in record}
+    keys = dict.fromkeys(key for record in json_lines.first_records(stream) for key in record)
     return [key for key in keys if names.distinct([key]) == [key]]
 
 

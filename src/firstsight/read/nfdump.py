@@ -100,7 +100,7 @@ def _read_json(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
     if job.options.as_table:
         return table.typed((json_lines.objects(block, keys, job) for block in blocks), job)
     label = names.require(job.file, [job.options.label] if job.options.label else [], list(keys))
-    fields = _KEYS | {"label": [key] for key in label.values()}
+    fields = _KEYS | ({"label": list(label.values())} if label else {})
     wanted = {key: pl.String() for spellings in fields.values() for key in spellings}
     merged = {field: pl.coalesce(spellings) for field, spellings in fields.items()}
     found = (json_lines.objects(block, wanted, job).with_columns(**merged) for block in blocks)
