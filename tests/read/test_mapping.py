@@ -34,6 +34,12 @@ def test_a_duration_without_a_unit_is_not_guessed(read, caplog):
     assert "--map duration_s=" in caplog.text
 
 
+def test_a_header_like_the_schema_says_that_it_means_seconds(read, caplog):
+    flows = read("Start,Src IP,Dst IP,Protocol,Duration\n" + ROW.replace("TCP", "6.0"))
+    assert flows.select("protocol", "duration").row(0) == ("tcp", 1500)
+    assert "'Duration' as duration_s" in caplog.text
+
+
 def test_an_end_gives_the_duration(read):
     text = "time,srcip,dstip,proto,end time\n" + ROW.replace("1500", "2024-03-01 10:01:00")
     assert read(text)["duration"][0] == 60

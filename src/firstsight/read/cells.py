@@ -181,6 +181,7 @@ def protocols(cells: pl.Series) -> pl.Series:
         .str.normalize("NFKC")
         .str.to_lowercase()
         .str.strip_suffix(".")
+        .str.replace(r"^(\d+)[.,]0+$", "$1")
         .replace(_PROTOCOLS)
     )
 

@@ -69,7 +69,8 @@ class Mapping:
 
     def tell(self, file: str) -> None:
         """Say what was taken for what."""
-        if self.native and all(names.match([f], [c]) for f, c in self.columns.items()):
+        surely_seconds = "sensor" in self.columns or "duration" not in self.columns
+        if self.native and surely_seconds and all(f == c for f, c in self.columns.items()):
             return
         taken = [f"{c!r} as {self.unit if f == 'duration' else f}" for f, c in self.columns.items()]
         log.info("%s: took %s", file, printable(listing(taken, len(FLOW))))

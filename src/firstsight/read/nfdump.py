@@ -114,6 +114,7 @@ def _flows(found: Iterable[pl.DataFrame], job: Job, separator: str = ",") -> Ite
         for chunk in found:
             yield (typed := flows.convert(_translate(chunk)))
             job.kept += typed.height  # the share of bad records is one of records, not of flows
+            job.check(finished=False)
 
     for chunk in pairing.paired(records()):
         yield chunk
