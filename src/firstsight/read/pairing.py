@@ -82,13 +82,17 @@ def _numbered(records: pl.DataFrame) -> pl.DataFrame:
     """Add `flow`. A silence ends a flow, and so does a new SYN from a side that had got further."""
     start, flags = pl.col("start"), pl.col("flags")
     idle = pl.when(_TCP).then(_TCP_IDLE_SECONDS).otherwise(_IDLE_SECONDS) * 1_000_000
-    heard = pl.col("end").fill_null(start).cum_max().shift().over("pair")
+    # Each pair has a stretch of time to itself: one running maximum is far faster than one a pair.
+    offset = pl.col("pair").cast(pl.Int128) * (1 << 62)
+    silence = offset + start - (offset + pl.col("end").fill_null(start)).cum_max().shift()
     again = _has(flags, "S") & _has(flags, "FRP").shift(fill_value=False)
     return (
         records.with_columns(pair=pl.col("row").min().over(_KEY))
         .sort("pair", "start", "row")
-        .with_columns(pair=(start - heard > idle).fill_null(True).cum_sum())
-        .with_columns(turn=again.cum_sum().over("pair", "from_a"))
+        .with_columns(pair=(silence > idle).fill_null(True).cum_sum())
+        .sort("pair", "from_a", maintain_order=True)
+        .with_columns(turn=again.cum_sum())
+        .with_columns(turn=pl.col("turn") - pl.col("turn").min().over("pair", "from_a"))
         .with_columns(flow=pl.col("row").min().over("pair", "turn"))
         .drop("pair", "turn")
     )
@@ -103,7 +107,8 @@ def _flows(records: pl.DataFrame) -> pl.DataFrame:
         sides[f"{side}_asks"] = (own & pl.col("asks")).any()
     counts = pl.col("a_packets", "b_packets", "a_bytes", "b_bytes")
     flows = records.group_by("flow").agg(
-        pl.col(*_KEY, "sensor", "file", "from_a").first(),
+        pl.col(*_KEY, "sensor", "file").first(),
+        (from_a & (pl.col("row") == pl.col("flow"))).any(),
         pl.col("label").drop_nulls().first(),
         pl.col("start").min(),
         pl.col("end").max(),
