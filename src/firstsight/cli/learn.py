@@ -30,6 +30,10 @@ def learn(
     incidents_per_day: options.Budget = None,
     home: options.Home = None,
     seed: options.Seed = None,
+    no_names: Annotated[
+        bool,
+        typer.Option("--no-names", help="Know servers by address, even where they have names."),
+    ] = False,
     as_table: Annotated[
         bool, typer.Option("--as-table", help="Judge a flow log's own columns, a row at a time.")
     ] = False,
@@ -45,6 +49,7 @@ def learn(
         false_alarm_rate=false_alarm_rate,
         incidents_per_day=incidents_per_day,
         home=home,
+        names=not no_names,
         seed=seed,
     )
     reading = replace(reading, as_table=as_table)

@@ -150,7 +150,7 @@ def whole(cells: pl.Series, mark: str = ".") -> pl.Series:
     return values.set(values < 0, None) if (values < 0).any() else values
 
 
-def _addresses(cells: pl.Series) -> pl.Series:
+def addresses(cells: pl.Series) -> pl.Series:
     odd = (~cells.str.contains(numbers.IPV4)).arg_true()
     spelt = pl.Series([_canonical(cell) for cell in cells.gather(odd)], dtype=pl.String)
     return cells.clone().scatter(odd, spelt) if len(odd) else cells
@@ -187,8 +187,8 @@ def protocols(cells: pl.Series) -> pl.Series:
 
 
 _SPELLINGS: dict[str, Callable[[pl.Series], pl.Series]] = {
-    "src_ip": _addresses,
-    "dst_ip": _addresses,
+    "src_ip": addresses,
+    "dst_ip": addresses,
     "protocol": protocols,
     "service": lambda cells: text(cells).str.to_lowercase(),
     "state": lambda cells: text(cells).str.to_uppercase(),

@@ -9,7 +9,6 @@ from firstsight.read import mapping, table
 from firstsight.read.format import Reader
 from firstsight.read.job import Job
 from firstsight.read.layout import Layout, find_layout
-from firstsight.read.options import opening
 from firstsight.read.stream import Stream
 
 _ADDRESS = re.compile(r"\d{1,3}(\.\d{1,3}){3}|[0-9a-f]{1,4}:[0-9a-f:]*:[0-9a-f]*:[0-9a-f:]+|.*::.*")
@@ -20,7 +19,7 @@ def recognise(stream: Stream) -> Reader | None:
     if objection(stream):
         return None
     layout = find_layout(stream)
-    if mapping.holds_flows(stream.name, layout.names, opening.get(), _addresses(stream, layout)):
+    if mapping.holds_flows(stream.name, layout.names, stream.options, _addresses(stream, layout)):
         return Reader("flows", _read_flows)
     return Reader("table", table.delimited_table)
 

@@ -18,7 +18,6 @@ from firstsight.read import (
     zeek_json,
 )
 from firstsight.read.format import Format, Reader
-from firstsight.read.options import opening
 from firstsight.read.stream import Stream
 
 log = logging.getLogger(__name__)
@@ -45,7 +44,7 @@ class UnknownFormat(InputError):
 def identify(stream: Stream) -> Reader:
     for recognise in BINARY if stream.fault else BINARY + TEXT:
         if reader := recognise(stream):
-            if opening.get().columns and recognise not in _MAPPED and not reader.other:
+            if stream.options.columns and recognise not in _MAPPED and not reader.other:
                 log.warning("%s: its format is known, so --map does not apply", stream.name)
             return reader
     raise UnknownFormat(stream.name, stream.fault or csv_table.objection(stream) or "is unreadable")

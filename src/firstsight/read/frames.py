@@ -9,11 +9,11 @@ from firstsight.read import cells, mapping, names, table
 from firstsight.read.format import Kind
 from firstsight.read.job import LINE, Job
 from firstsight.read.layout import check_width
-from firstsight.read.options import opening
+from firstsight.read.options import ReadOptions
 
 
-def kind_of(header: Sequence[str], file: str = "the data frame") -> Kind:
-    return "flows" if mapping.holds_flows(file, names.distinct(header), opening.get()) else "table"
+def kind_of(header: Sequence[str], file: str, options: ReadOptions) -> Kind:
+    return "flows" if mapping.holds_flows(file, names.distinct(header), options) else "table"
 
 
 def batch_rows(columns: int, job: Job) -> int:

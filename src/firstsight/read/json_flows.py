@@ -8,14 +8,13 @@ from firstsight.read import frames, json_lines, mapping, names, table
 from firstsight.read.format import Reader
 from firstsight.read.job import Job
 from firstsight.read.layout import check_width
-from firstsight.read.options import opening
 from firstsight.read.stream import Stream
 
 _ZEEK = ("uid", "uids", "fuid", "_path", "id.orig_h", "id_orig_h")
 
 
 def recognise(stream: Stream) -> Reader | None:
-    keys, options = _keys(stream), opening.get()
+    keys, options = _keys(stream), stream.options
     if not keys or ("ts" in keys and names.match(_ZEEK, keys) and not options.columns):
         return None
     return Reader("flows", _read) if mapping.holds_flows(stream.name, keys, options) else None

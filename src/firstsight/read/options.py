@@ -1,7 +1,6 @@
 """What a user can say about input that does not say it itself."""
 
 from collections.abc import Mapping
-from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Literal
 
@@ -51,7 +50,3 @@ class ReadOptions:
             raise FirstsightError(
                 f"{self.timezone!r} is not a time zone; write it like UTC or Europe/Prague"
             ) from error
-
-
-opening = ContextVar("opening", default=ReadOptions())  # noqa: B039 - it is frozen
-"""The options in force while formats look at a file: `columns` can make flows of a table."""

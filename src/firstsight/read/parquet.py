@@ -24,7 +24,7 @@ def recognise(stream: Stream) -> Reader | None:
         rows = pl.scan_parquet(_spooled(stream))
     with _explained(stream):
         header = rows.collect_schema().names()
-    kind = frames.kind_of(header, stream.name)
+    kind = frames.kind_of(header, stream.name, stream.options)
     return Reader(kind, partial(_read, rows, kind))
 
 

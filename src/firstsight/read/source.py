@@ -140,16 +140,18 @@ def open_inputs(inputs: Input | Sequence[Input], options: ReadOptions = _DEFAULT
     files: list[str] = []
     for item in given:
         if not isinstance(item, str | os.PathLike):
-            parts.append(_frame(item))
+            parts.append(_frame(item, options))
         elif (path := os.fspath(item)) not in ("-", "") and os.path.isdir(path):  # noqa: PTH112
-            parts += _folder(Path(path), passed, as_table=options.as_table)
+            parts += _folder(Path(path), passed, options)
         else:
             optional = len(given) > 1 and not options.as_table and zeek_logs.called_like_one(path)
-            parts.append(_side(path) if optional and Path(path).exists() else _file(path))
+            parts.append(
+                _side(path, options) if optional and Path(path).exists() else _file(path, options)
+            )
             files.append(path)
     sides: dict[str, Learn] = {}
     if not options.as_table:
-        sides = _sides(parts, files)
+        sides = _sides(parts, files, options)
         passed += [part.name for part in parts if part.other and not part.learn]
         if all(part.other for part in parts):
             raise InputError(parts[0].name, f"is {parts[0].other}; flows are in the conn log")
@@ -167,17 +169,17 @@ def open_inputs(inputs: Input | Sequence[Input], options: ReadOptions = _DEFAULT
     return source
 
 
-def _sides(parts: list[_Part], files: list[str]) -> dict[str, Learn]:
+def _sides(parts: list[_Part], files: list[str], options: ReadOptions) -> dict[str, Learn]:
     """The logs of names among `parts`, and those that lie beside the `files` that were named."""
     known = {Path(part.name) for part in parts}
     beside = dict.fromkeys(other for path in files for other in zeek_logs.beside(path))
-    found = [_side(path) for path in beside if Path(path) not in known]
+    found = [_side(path, options) for path in beside if Path(path) not in known]
     return {part.name: part.learn for part in parts + found if part.learn}
 
 
-def _side(path: str) -> _Part:
+def _side(path: str, options: ReadOptions) -> _Part:
     try:
-        return _file(path)
+        return _file(path, options)
     except InputError as error:
         return _damaged(path, error)
 
@@ -191,12 +193,12 @@ def _damaged(path: str, error: InputError) -> _Part:
     return _Part(printable(path), "flows", fail, "damaged", fail)
 
 
-def _folder(folder: Path, passed: list[str], *, as_table: bool) -> list[_Part]:
+def _folder(folder: Path, passed: list[str], options: ReadOptions) -> list[_Part]:
     """Its flow logs, else its programs, else its tables. For a table, programs come first."""
     found: list[_Part] = []
     for path in files_under(folder):
         try:
-            found.append(_file(str(path) if str(path) != "-" else "./-"))
+            found.append(_file(str(path) if str(path) != "-" else "./-", options))
         except UnknownFormat:
             passed.append(ascii(path.name)[1:-1])
         except InputError as error:
@@ -206,19 +208,19 @@ def _folder(folder: Path, passed: list[str], *, as_table: bool) -> list[_Part]:
     usable = [part for part in found if not part.other]
     flows = [part for part in usable if part.kind == "flows"]
     programs = [part for part in usable if part.program]
-    chosen = (programs or flows if as_table else flows or programs) or usable
+    chosen = (programs or flows if options.as_table else flows or programs) or usable
     if not chosen:
         raise InputError(folder, "holds no flow log, capture or table")
     kind = chosen[0].kind
-    if not as_table and kind == "flows":
+    if not options.as_table and kind == "flows":
         chosen += [part for part in found if part.other and part.learn]
     taken = {part.name for part in chosen}
     passed += [part.name for part in found if part.name not in taken]
     return chosen
 
 
-def _file(path: str) -> _Part:
-    first = Stream(path)
+def _file(path: str, options: ReadOptions) -> _Part:
+    first = Stream(path, options)
     try:
         reader = identify(first)
     finally:
@@ -230,7 +232,7 @@ def _file(path: str) -> _Part:
     def opened() -> "closing[Stream]":
         if not (rereadable or pipes):
             raise InputError(name, "can be read only once; save it to a file first")
-        return closing(pipes.pop() if pipes else Stream(path))
+        return closing(pipes.pop() if pipes else Stream(path, options))
 
     def read(job: Job) -> Iterator[pl.DataFrame]:
         with opened() as stream:
@@ -246,7 +248,7 @@ def _file(path: str) -> _Part:
     )
 
 
-def _frame(given: "pl.DataFrame | pandas.DataFrame") -> _Part:
+def _frame(given: "pl.DataFrame | pandas.DataFrame", options: ReadOptions) -> _Part:
     name = "the data frame"
     try:
         if isinstance(given, pl.DataFrame):
@@ -257,7 +259,7 @@ def _frame(given: "pl.DataFrame | pandas.DataFrame") -> _Part:
         raise InputError(
             name, f"is no pandas or Polars frame with one type a column: {error}"
         ) from error
-    kind = frames.kind_of(frame.columns)
+    kind = frames.kind_of(frame.columns, name, options)
 
     def read(job: Job) -> Iterator[pl.DataFrame]:
         return frames.read(frame.iter_slices(frames.batch_rows(frame.width, job)), kind, job)

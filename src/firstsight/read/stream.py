@@ -14,6 +14,7 @@ import numpy as np
 from xopen import xopen
 
 from firstsight.errors import InputError
+from firstsight.read.options import ReadOptions
 from firstsight.words import printable, size
 
 log = logging.getLogger(__name__)
@@ -53,7 +54,8 @@ def cut(data: bytes, start: int, end: int, quoted: bool) -> int:
 class Stream:
     """A file, pipe or "-". `head` tells its format, and is not lost to the reader."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, options: ReadOptions) -> None:
+        self.options = options
         self.name = "standard input" if path == "-" else printable(path)
         self._open = ExitStack()
         self._cut_short = False

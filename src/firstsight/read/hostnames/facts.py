@@ -35,4 +35,4 @@ def learn(job: Job, records: pl.DataFrame) -> None:
 
 
 def _canonical(facts: pl.DataFrame, *columns: str) -> pl.DataFrame:
-    return facts.with_columns(cells.by_value(facts[name], cells._addresses) for name in columns)
+    return facts.with_columns(cells.by_value(facts[name], cells.addresses) for name in columns)
