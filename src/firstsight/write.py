@@ -82,7 +82,8 @@ def _parquet(chunks: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
         except BaseException as error:  # Polars would wrap it in an error of its own
             failures.append(error)
 
-    register_io_source(source, schema=first.schema).sink_parquet(file)
+    # On flows, level 1 takes a quarter less time than the default, for 1% more bytes.
+    register_io_source(source, schema=first.schema).sink_parquet(file, compression_level=1)
     if failures:
         raise failures[0]
 

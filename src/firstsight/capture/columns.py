@@ -8,14 +8,9 @@ from firstsight.capture import states
 from firstsight.capture.community import community_ids
 from firstsight.capture.jit import Array, Bytes, kernel
 from firstsight.capture.names import NO_HELLO
-from firstsight.capture.records import ICMP, ICMP6, PORTS, SCTP, TCP, UDP, V6, port, protocol
+from firstsight.capture.records import PORTS, TCP, UDP, V6, port, protocol
 from firstsight.capture.spelling import spell_addresses
 
-_NAMED = {
-    ICMP: "icmp", 2: "igmp", 4: "ipip", TCP: "tcp", UDP: "udp", 41: "ipv6", 47: "gre", 50: "esp",
-    51: "ah", ICMP6: "icmp", 88: "eigrp", 89: "ospf", 103: "pim", 112: "vrrp", SCTP: "sctp",
-}  # fmt: skip
-_PROTOCOLS = pl.Series([_NAMED.get(number, str(number)) for number in range(256)])
 _SERVICES = pl.Series([None, "dns", "ssl"])
 _SEEN = states.COUNTING  # how many values the bits below it can take
 _STATES = pl.Series(
@@ -59,7 +54,8 @@ def _lines(text: Bytes) -> pl.Series:
     return pl.Series([str(text[:-1].data, "ascii")]).str.split("\n")[0]
 
 
-def flow_frame(flows: Array, text: Bytes, file: str) -> pl.DataFrame:
+def flow_frame(flows: Array, text: Bytes, protocols: pl.Series, file: str) -> pl.DataFrame:
+    """`protocols` holds the name of each protocol number."""
     numbers = np.empty((len(_NUMBERS), len(flows)), np.int64)
     _numbers(flows, numbers)
     found = dict(zip(_NUMBERS, numbers, strict=True))
@@ -69,7 +65,7 @@ def flow_frame(flows: Array, text: Bytes, file: str) -> pl.DataFrame:
         dst_ip=_lines(spell_addresses(found["dst_high"], found["dst_low"], v6)),
         community_id=_lines(community_ids(flows)),
         name=_lines(text),
-        protocol=_PROTOCOLS.gather(found["protocol"]),
+        protocol=protocols.gather(found["protocol"]),
         state=_STATES.gather(found["state"]),
         service=_SERVICES.gather(found["service"]),
     )

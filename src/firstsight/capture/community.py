@@ -1,7 +1,7 @@
 """The Community ID, version 1 with seed 0: the Base64 of the SHA-1 of a flow's key.
 
-A key fits one block of SHA-1, so many are hashed side by side in vector registers. That is some
-ten times faster than a call to `hashlib` for each flow.
+A key fits one block of SHA-1, so many are hashed side by side in vector registers. `hashlib` would
+need a Python call for each flow.
 """
 
 import string

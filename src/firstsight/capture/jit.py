@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core import cgutils, event
 from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
@@ -25,9 +25,11 @@ Record: TypeAlias = Any
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Nothing here allocates, and counting references to arrays would cost more than the work.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_STAMP = hashlib.sha256(_SOURCES + repr(numba.config.BOUNDSCHECK).encode()).hexdigest()[:12]
+_STAMP = hashlib.sha256(_SOURCES + repr(vars(numba.config)["BOUNDSCHECK"]).encode()).hexdigest()[
+    :12
+]
 
 
 def kernel(function: F) -> F:
@@ -42,11 +44,11 @@ def kernel(function: F) -> F:
 
 
 def helper(function: F) -> F:
-    """Let compiled code call a function."""
-    return cast(F, register_jitable(**_OPTIONS)(function))
+    """Let compiled code call a function. It is inlined, as each array is seven arguments."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
-class _Notice(event.Listener):  # type: ignore[misc]
+class _Notice(event.Listener):
     when = "once"
     given = False
 
@@ -62,7 +64,7 @@ class _Notice(event.Listener):  # type: ignore[misc]
 
 
 _notice = _Notice()
-event.register("numba:compile", _notice)
+event.register("numba:compile", _notice)  # type: ignore[no-untyped-call]
 
 
 def _prefetch(_: Any, array: Any, offset: Any) -> Any:
@@ -70,13 +72,13 @@ def _prefetch(_: Any, array: Any, offset: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, given[0]).data
         place = builder.gep(builder.bitcast(data, cgutils.voidptr_t), [given[1]])
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        call = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
         builder.call(call, [place, *map(cgutils.int32_t, (0, 3, 1))])
 
     return numba.void(array, numba.int64), generate
 
 
-prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
+prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)  # type: ignore[assignment]
 """Ask for the memory at a byte offset in an array. It is a hint, and safe at any offset."""
 
 

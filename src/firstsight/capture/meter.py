@@ -26,14 +26,17 @@ class Meter:
         self.losses = np.zeros(1, LOSSES)
         self._table = table.new_table(MAX_FLOWS)
         self._state = self._table.state[0]
-        self._out = table.new_output(_ROWS)
+        self._out, self._spare = table.new_output(_ROWS), table.new_output(_ROWS)
 
     @property
     def evicted(self) -> int:
         return int(self._state["evicted"])
 
     def run(self, read_into: Callable[[memoryview], int | None], live: bool) -> Iterator[Output]:
-        """Flows as they end, with the DNS answers seen up to then. `live` keeps none waiting."""
+        """Flows as they end, with the DNS answers seen up to then. `live` keeps none waiting.
+
+        Two buffers take turns, so an output is overwritten when the next but one is asked for.
+        """
         buffer = np.empty(MAX_RECORD + BLOCK, np.uint8)
         packets, waiting = np.empty(2 * BATCH, PACKET), fragments.new_table()
         framer, offset, held, given = self.framer, 0, 0, time.monotonic()
@@ -65,7 +68,8 @@ class Meter:
             yield self._take()
 
     def _take(self) -> Output:
-        full, self._out = self._out, table.new_output(_ROWS)
+        full = self._out
+        self._out, self._spare = self._spare, full
         parts = [part[: self._state[name]] for name, part in full._asdict().items()]
         for name in Output._fields:
             self._state[name] = 0

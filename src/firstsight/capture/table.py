@@ -148,6 +148,7 @@ def _begin(table: Table, packet: Record) -> int:
     else:
         slot = state.used
         state.used += 1
+    prefetch(table.names, slot * NAME)
     table.flows[slot] = table.flows[-1]  # the last row stays blank
     flow = table.flows[slot]
     copy_key(packet, flow)
@@ -173,12 +174,35 @@ def _carry_on(flow: Record, time: int) -> None:
 
 @helper
 def _nearest_its_end(deadlines: Array, cursor: int) -> int:
-    best = cursor
+    best = cursor % len(deadlines)
     for step in range(1, _CANDIDATES):
         slot = (cursor + step) % len(deadlines)
         if deadlines[slot] < deadlines[best]:
             best = slot
     return best
+
+
+@helper
+def _fetch(table: Table, slot: int) -> None:
+    for line in (0, 64, _ROW - 1):
+        prefetch(table.flows, slot * _ROW + line)
+
+
+@helper
+def _sweep(table: Table, time: int, out: Output) -> None:
+    """Retire the next few flows if they are over, and fetch what the following calls will need."""
+    state, deadlines = table.state[0], table.deadlines
+    first = state.cursor if state.cursor < state.used else 0
+    state.cursor = min(first + _SWEEP, state.used)
+    for slot in range(first, state.cursor):
+        if slot + 64 < state.used:
+            if deadlines[slot + 64] < time:
+                _fetch(table, slot + 64)
+                prefetch(table.names, (slot + 64) * NAME)
+            if deadlines[slot + 32] < time:
+                prefetch(table.places, (table.flows[slot + 32].hash & len(table.places) - 1) * 8)
+        if deadlines[slot] < time:
+            _retire(table, slot, out)
 
 
 @kernel
@@ -197,15 +221,12 @@ def count(data: Bytes, packets: Array, table: Table, out: Output) -> int:
             prefetch(places, (packets[number + 2 * _AHEAD].hash & mask) * 8)
             coming = (places[packets[number + _AHEAD].hash & mask] & _LOW) - 1
             prefetch(deadlines, coming * 8)
-            for line in (0, 64, _ROW - 1):
-                prefetch(flows, coming * _ROW + line)
+            _fetch(table, coming)
+            prefetch(data, packets[number + _AHEAD].at)
 
         packet = packets[number]
         time, side = packet.time, packet.side
-        for _ in range(min(_SWEEP, state.used)):
-            state.cursor = state.cursor + 1 if state.cursor + 1 < state.used else 0
-            if deadlines[state.cursor] < time:
-                _retire(table, state.cursor, out)
+        _sweep(table, time, out)
 
         slot = _find(places, flows, packet)
         if slot >= 0:

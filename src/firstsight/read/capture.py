@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 import polars as pl
 
 from firstsight.errors import InputError
+from firstsight.read.cells import protocols
 from firstsight.read.format import Reader
 from firstsight.read.job import Job
 from firstsight.read.stream import Stream
@@ -39,6 +40,7 @@ def _read(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
     from firstsight.capture.meter import Meter
 
     meter, flows, head = Meter(), 0, memoryview(stream.head)
+    spelt = protocols(pl.Series(range(256)).cast(pl.String))
 
     def unpack_into(room: memoryview) -> int:
         nonlocal head
@@ -60,7 +62,7 @@ def _read(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
                 job.book.add_answers(answer_frame(out.answers, out.answer_text))
             if len(out.flows):
                 flows += len(out.flows)
-                yield flow_frame(out.flows, out.flow_text, job.file)
+                yield flow_frame(out.flows, out.flow_text, spelt, job.file)
     _account(meter, job, flows)
 
 
