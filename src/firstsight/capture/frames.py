@@ -9,7 +9,7 @@ from firstsight.capture.records import FRAME
 
 MAX_RECORD = 16 << 20
 MAX_INTERFACES = 1 << 16
-BATCH = 8192
+BATCH = 16384
 _MICRO, _NANO, _SECTION = 0xA1B2C3D4, 0xA1B23C4D, 0x0A0D0D0A
 _DESCRIPTION, _OLD_PACKET, _SIMPLE_PACKET, _PACKET = 1, 2, 3, 6
 _LAST_SECOND = 9_000_000_000  # in 2255; pandas can hold no time after 2262

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from itertools import cycle
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from firstsight.capture.records import PACKET
 from firstsight.capture.table import Output
 
 MAX_FLOWS = 1 << 20
-BLOCK = 1 << 20
+BLOCK = 4 << 20
+AHEAD = 3
 _ROWS = 40_000
 _LIVE_SECONDS = 1.0
 
@@ -26,7 +28,8 @@ class Meter:
         self.losses = np.zeros(1, LOSSES)
         self._table = table.new_table(MAX_FLOWS)
         self._state = self._table.state[0]
-        self._out, self._spare = table.new_output(_ROWS), table.new_output(_ROWS)
+        self._outputs = cycle([table.new_output(_ROWS) for _ in range(AHEAD + 1)])
+        self._out = next(self._outputs)
 
     @property
     def evicted(self) -> int:
@@ -35,7 +38,7 @@ class Meter:
     def run(self, read_into: Callable[[memoryview], int | None], live: bool) -> Iterator[Output]:
         """Flows as they end, with the DNS answers seen up to then. `live` keeps none waiting.
 
-        Two buffers take turns, so an output is overwritten when the next but one is asked for.
+        Buffers are reused: an output stays whole while `AHEAD` more are made, and no longer.
         """
         buffer = np.empty(MAX_RECORD + BLOCK, np.uint8)
         packets, waiting = np.empty(2 * BATCH, PACKET), fragments.new_table()
@@ -68,8 +71,7 @@ class Meter:
             yield self._take()
 
     def _take(self) -> Output:
-        full = self._out
-        self._out, self._spare = self._spare, full
+        full, self._out = self._out, next(self._outputs)
         parts = [part[: self._state[name]] for name, part in full._asdict().items()]
         for name in Output._fields:
             self._state[name] = 0

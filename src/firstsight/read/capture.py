@@ -1,6 +1,7 @@
 """Packet captures, pcap and pcapng, metered into two-way flows."""
 
 import logging
+from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -37,7 +38,7 @@ def _read(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
     if job.options.as_table:
         raise InputError(stream.name, "is a packet capture, which cannot be read as a table")
     from firstsight.capture.columns import answer_frame, flow_frame
-    from firstsight.capture.meter import Meter
+    from firstsight.capture.meter import AHEAD, Meter
 
     meter, flows, head = Meter(), 0, memoryview(stream.head)
     spelt = protocols(pl.Series(range(256)).cast(pl.String))
@@ -56,21 +57,23 @@ def _read(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
         else:
             outputs = meter.run(unpack_into, live=not stream.rereadable)
         if stream.rereadable:  # a thread that waits on a pipe could not be interrupted
-            outputs = _ahead(outputs, stack.enter_context(ThreadPoolExecutor(1)))
+            outputs = _ahead(outputs, AHEAD, stack.enter_context(ThreadPoolExecutor(1)))
         for out in outputs:
             if len(out.answers):
                 job.book.add_answers(answer_frame(out.answers, out.answer_text))
             if len(out.flows):
                 flows += len(out.flows)
                 yield flow_frame(out.flows, out.flow_text, spelt, job.file)
+    if stream._cut_short and not meter.fault:
+        log.warning("%s: the compressed data is cut short, after a whole packet", job.file)
     _account(meter, job, flows)
 
 
-def _ahead(items: Iterator[T], worker: ThreadPoolExecutor) -> Iterator[T]:
-    """Make the next item while the caller works on this one."""
-    coming = worker.submit(next, items, None)
-    while (item := coming.result()) is not None:
-        coming = worker.submit(next, items, None)
+def _ahead(items: Iterator[T], depth: int, worker: ThreadPoolExecutor) -> Iterator[T]:
+    """Make the next items while the caller works on this one."""
+    coming = deque(worker.submit(next, items, None) for _ in range(depth))
+    while (item := coming.popleft().result()) is not None:
+        coming.append(worker.submit(next, items, None))
         yield item
 
 
