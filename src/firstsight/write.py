@@ -2,8 +2,11 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
+from queue import Full, Queue
 from typing import IO
 
 import polars as pl
@@ -73,19 +76,31 @@ def _jsonl(chunks: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
 
 
 def _parquet(chunks: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    """Polars writes from a thread of its own, so that errors and Ctrl-C arise in the caller's."""
     first = next(chunks, pl.DataFrame())
-    failures: list[BaseException] = []
+    waiting: Queue[pl.DataFrame | None] = Queue(2)
+    rows = register_io_source(lambda *_: _until_none(waiting), schema=first.schema)
+    with ThreadPoolExecutor(1) as worker:
+        # On flows, level 1 takes a quarter less time than the default, for 1% more bytes.
+        writing = worker.submit(rows.sink_parquet, file, compression_level=1)
 
-    def source(*_: object) -> Iterator[pl.DataFrame]:
+        def hand(chunk: pl.DataFrame | None) -> bool:
+            while not writing.done():
+                with suppress(Full):
+                    waiting.put(chunk, timeout=0.1)
+                    return True
+            return False
+
         try:
-            yield from chain([first], chunks)
-        except BaseException as error:  # Polars would wrap it in an error of its own
-            failures.append(error)
+            all(map(hand, chain([first], chunks)))
+        finally:
+            hand(None)
+        writing.result()
 
-    # On flows, level 1 takes a quarter less time than the default, for 1% more bytes.
-    register_io_source(source, schema=first.schema).sink_parquet(file, compression_level=1)
-    if failures:
-        raise failures[0]
+
+def _until_none(waiting: "Queue[pl.DataFrame | None]") -> Iterator[pl.DataFrame]:
+    while (chunk := waiting.get()) is not None:
+        yield chunk
 
 
 _WRITERS: dict[str, Callable[[Iterator[pl.DataFrame], IO[bytes]], None]] = {

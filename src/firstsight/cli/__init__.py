@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -42,6 +44,10 @@ def _root(
 def main() -> None:
     # OpenMP threads that spin while they wait make learning ten times slower on a busy sensor.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    # Importing the libraries makes many objects and no garbage: these save 0.2 s a command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # Leaving by an exception removes the temporary files that hold traffic.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -1,6 +1,8 @@
 """Packet captures, pcap and pcapng, metered into two-way flows."""
 
 import logging
+import signal
+import threading
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +27,7 @@ T = TypeVar("T")
 _PCAP = (b"\xa1\xb2\xc3\xd4", b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\x3c\x4d", b"\x4d\x3c\xb2\xa1")
 _BYTE_ORDERS = (b"\x1a\x2b\x3c\x4d", b"\x4d\x3c\x2b\x1a")
 _PIPE_STEP = 1 << 16
+RECENT_ANSWERS = 500_000
 
 
 def recognise(stream: Stream) -> Reader | None:
@@ -41,6 +44,7 @@ def _read(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
     from firstsight.capture.meter import AHEAD, Meter
 
     meter, flows, head = Meter(), 0, memoryview(stream.head)
+    job.book.keep_answers(RECENT_ANSWERS)
     spelt = protocols(pl.Series(range(256)).cast(pl.String))
 
     def unpack_into(room: memoryview) -> int:
@@ -58,15 +62,25 @@ def _read(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
             outputs = meter.run(unpack_into, live=not stream.rereadable)
         if stream.rereadable:  # a thread that waits on a pipe could not be interrupted
             outputs = _ahead(outputs, AHEAD, stack.enter_context(ThreadPoolExecutor(1)))
+        elif threading.current_thread() is threading.main_thread():
+            stack.callback(
+                signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, _finish_first)
+            )
         for out in outputs:
             if len(out.answers):
                 job.book.add_answers(answer_frame(out.answers, out.answer_text))
             if len(out.flows):
                 flows += len(out.flows)
                 yield flow_frame(out.flows, out.flow_text, spelt, job.file)
-    if stream._cut_short and not meter.fault:
+    if stream.cut_short and not meter.fault:
         log.warning("%s: the compressed data is cut short, after a whole packet", job.file)
     _account(meter, job, flows)
+
+
+def _finish_first(*_: object) -> None:
+    """Ctrl-C is how a live capture ends. It stops tcpdump, and what was captured still counts."""
+    log.warning("Finishing what was captured. Press Ctrl-C again to stop at once.")
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _ahead(items: Iterator[T], depth: int, worker: ThreadPoolExecutor) -> Iterator[T]:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Input: TypeAlias = Union[str, Path, pl.DataFrame, "pandas.DataFrame"]
+PATIENCE = 2
+"""Seconds for which rows are held to make a chunk, so that a slow pipe still gives output."""
 _DEFAULTS = ReadOptions()
 
 
@@ -54,13 +57,13 @@ class Source:
     def chunks(self) -> Iterator[pl.DataFrame]:
         """One pass. Small files are gathered, so that each chunk is worth a step of work."""
         held: list[pl.DataFrame] = []
-        weight = 0
+        weight, due = 0, time.monotonic() + PATIENCE
         for frame in self._frames():
             held.append(frame)
             weight += frame.height * frame.width * 8
-            if weight >= self._options.chunk_bytes // 2:
+            if weight >= self._options.chunk_bytes // 2 or time.monotonic() > due:
                 yield pl.concat(held)
-                held, weight = [], 0
+                held, weight, due = [], 0, time.monotonic() + PATIENCE
         if held:
             yield pl.concat(held)
 

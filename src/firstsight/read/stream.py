@@ -58,7 +58,7 @@ class Stream:
         self.options = options
         self.name = "standard input" if path == "-" else printable(path)
         self._open = ExitStack()
-        self._cut_short = False
+        self.cut_short = False
         try:
             # A file opened by descriptor has no name, so xopen can only go by its content.
             raw = sys.stdin.buffer if path == "-" else os.fdopen(os.open(path, os.O_RDONLY), "rb")
@@ -76,7 +76,7 @@ class Stream:
             if isinstance(error, OSError):
                 raise InputError(self.name, f"cannot be read: {error.strerror}") from error
             raise
-        if self._cut_short and not self.head:
+        if self.cut_short and not self.head:
             self.close()
             raise InputError(self.name, "is cut short, before its first record")
         self._returns = b"\n" not in self.head  # lines may end in a bare carriage return
@@ -93,14 +93,14 @@ class Stream:
         """Up to `amount` of the bytes that follow `head`."""
         parts: list[bytes] = []
         try:
-            while amount > 0 and not self._cut_short:
+            while amount > 0 and not self.cut_short:
                 part = self._file.read(min(amount, step) if self._packed else amount)
                 if not part:
                     break
                 parts.append(part)
                 amount -= len(part)
         except EOFError:
-            self._cut_short = True
+            self.cut_short = True
         except Exception as error:  # each decompressor has exceptions of its own
             raise InputError(self.name, f"is damaged: {error}") from error
         return b"".join(parts)
@@ -147,7 +147,7 @@ class Stream:
                 line += occurrences(block, "\n")
             if not more:
                 break
-        if self._cut_short:
+        if self.cut_short:
             log.warning("%s: the compressed data is cut short near line %d", self.name, line)
 
     def _tidy(self, data: bytes) -> bytes:

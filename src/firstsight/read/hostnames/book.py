@@ -31,6 +31,10 @@ class Book:
         self._own_answers.add(named)
         self._answers.add(named.drop("client"))
 
+    def keep_answers(self, most: int) -> None:
+        """For answers that arrive in time order, of which only the recent ones are asked for."""
+        self._own_answers.limit = self._answers.limit = most
+
     def add_servers(self, requests: pl.DataFrame) -> None:
         """The flow `id` asked for the server `name`, in TLS, QUIC or HTTP."""
         self._servers.add(_named(requests, "id"))

@@ -10,7 +10,6 @@ from firstsight import progress
 from firstsight.errors import InputError
 from firstsight.read.hostnames import zeek_logs
 from firstsight.read.hostnames.book import Book
-from firstsight.read.hostnames.timeline import LIMIT
 from firstsight.read.job import Job
 from firstsight.read.options import ReadOptions
 from firstsight.words import count, listing
@@ -64,4 +63,6 @@ class Naming:
         for error in self._failures:
             log.warning("Some names are missing. %s", error)
         if self.book.forgot:
-            log.warning("Some names may be missing: only %s of a kind are held", f"{LIMIT:,}")
+            log.warning(
+                "Some names may be missing: there were too many, so the oldest were dropped"
+            )

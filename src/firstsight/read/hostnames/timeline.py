@@ -11,7 +11,7 @@ class Timeline:
     """A few sorted runs, merged as they grow, so that adding never sorts everything again."""
 
     def __init__(self, *keys: str) -> None:
-        self.forgot = False
+        self.forgot, self.limit = False, LIMIT
         # One number holds the key's hash and the time, so one binary search finds both.
         hashed = pl.struct(keys).hash() if len(keys) > 1 else pl.col(keys[0]).hash()
         self._first = hashed.cast(pl.UInt128) * pl.lit(_SPAN, pl.UInt128)
@@ -28,10 +28,10 @@ class Timeline:
         if run.is_empty():
             return
         run = run.sort("place", maintain_order=True)
-        while self._runs and self._runs[-1].height <= min(2 * run.height, LIMIT // 8):
+        while self._runs and self._runs[-1].height <= min(2 * run.height, self.limit // 8):
             run = pl.concat([self._runs.pop(), run]).sort("place", maintain_order=True)
         self._runs.append(run.rechunk())
-        while len(self._runs) > 1 and sum(run.height for run in self._runs) > LIMIT:
+        while len(self._runs) > 1 and sum(run.height for run in self._runs) > self.limit:
             del self._runs[0]
             self.forgot = True
 
