@@ -1,5 +1,8 @@
 """The one exception that users are meant to see."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class FirstsightError(Exception):
     """Something that the user can mend. The message is one line that names the cause."""
@@ -10,3 +13,16 @@ class InputError(FirstsightError):
 
     def __init__(self, file: object, cause: str, place: str | None = None) -> None:
         super().__init__(f"{file}, {place}: {cause}" if place else f"{file}: {cause}")
+
+
+@contextmanager
+def needing(what: str) -> Iterator[None]:
+    """Wrap imports from the `lab` extra, so that their absence names the install command."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if (error.name or "").startswith("firstsight"):
+            raise
+        raise FirstsightError(
+            f'{what} needs {error.name}; run `pip install ".[lab]"` in the firstsight clone'
+        ) from error

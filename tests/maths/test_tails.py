@@ -13,7 +13,7 @@ def test_the_surprise_of_an_exponential_value_is_the_value():
 @pytest.mark.parametrize("sample", [[], [3], [1] * 50, [0] * 99 + [5], range(200)])
 def test_values_beyond_the_sample_are_still_ranked(sample):
     surprise = Tail.fit(np.array(sample, float)).surprise(np.array([-1, 300, 301, 1e6]))
-    assert surprise[0] == 0
+    assert -0.1 <= surprise[0] < 0
     assert (np.diff(surprise) > 0).all()
 
 

@@ -16,17 +16,9 @@ if TYPE_CHECKING:
 def learn(
     inputs: options.Inputs,
     model: Annotated[Path, typer.Option(metavar="DIR", help="The folder to save the model in.")],
-    label: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The column that marks known attacks.")
-    ] = None,
-    benign: Annotated[
-        list[str] | None,
-        typer.Option(metavar="VALUE", help="That column's value for normal rows; repeatable."),
-    ] = None,
-    false_alarm_rate: Annotated[
-        float | None,
-        typer.Option(metavar="R", help="The share of normal rows that may alert. [default: 0.001]"),
-    ] = None,
+    label: options.Label = None,
+    benign: options.Benign = None,
+    false_alarm_rate: options.Rate = None,
     incidents_per_day: options.Budget = None,
     home: options.Home = None,
     seed: options.Seed = None,
@@ -34,9 +26,10 @@ def learn(
         bool,
         typer.Option("--no-names", help="Know servers by address, even where they have names."),
     ] = False,
-    as_table: Annotated[
-        bool, typer.Option("--as-table", help="Judge a flow log's own columns, a row at a time.")
-    ] = False,
+    as_table: options.AsTable = False,
+    members: options.Members = None,
+    preset: options.Preset = None,
+    settings: options.Settings = None,
     *,
     reading: "ReadOptions",
 ) -> None:
@@ -44,12 +37,15 @@ def learn(
     from firstsight.pipeline import learning
 
     chosen = options.learn_options(
+        preset,
+        settings,
+        members=members,
         label=label,
         benign=benign,
         false_alarm_rate=false_alarm_rate,
         incidents_per_day=incidents_per_day,
         home=home,
-        names=not no_names,
+        names=False if no_names else None,
         seed=seed,
     )
     reading = replace(reading, as_table=as_table)

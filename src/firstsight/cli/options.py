@@ -57,6 +57,30 @@ Budget = Annotated[
     ),
 ]
 Seed = Annotated[int | None, typer.Option(metavar="N", help="Makes a run repeat. [default: 0]")]
+Label = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The column that marks known attacks.")
+]
+Benign = Annotated[
+    list[str] | None,
+    typer.Option(metavar="VALUE", help="That column's value for normal rows; repeatable."),
+]
+Rate = Annotated[
+    float | None,
+    typer.Option(metavar="R", help="The share of normal rows that may alert. [default: 0.001]"),
+]
+Members = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME,...", help="The detectors to use, in place of the default ones."),
+]
+Preset = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Start from one paper's own configuration.")
+]
+Settings = Annotated[
+    Path | None, typer.Option(metavar="FILE.toml", help="Options and hyperparameters. Flags win.")
+]
+AsTable = Annotated[
+    bool, typer.Option("--as-table", help="Judge a flow log's own columns, a row at a time.")
+]
 _READING: dict[str, tuple[object, object]] = {
     "timezone": (Timezone, "UTC"),
     "date_order": (DateOrder, None),
@@ -97,11 +121,20 @@ def _columns(pairs: list[str]) -> dict[str, str]:
     return columns
 
 
-def learn_options(**given: Any) -> "LearnOptions":
-    """Options from the flags that were typed, with defaults for the others."""
+def learn_options(
+    preset: str | None = None, settings: Path | None = None, **given: Any
+) -> "LearnOptions":
+    """Options from a preset, then a settings file, then the flags that were typed."""
     from firstsight.pipeline.options import LearnOptions
 
-    return LearnOptions(**{name: value for name, value in given.items() if value is not None})
+    options = LearnOptions.preset(preset) if preset else LearnOptions()
+    if settings:
+        options = options.but(**LearnOptions.load(settings).model_dump(exclude_unset=True))
+    if given.get("members"):
+        given["members"] = [
+            n.strip().lower() for typed in given["members"] for n in typed.split(",")
+        ]
+    return options.but(**{name: value for name, value in given.items() if value is not None})
 
 
 def keep_inputs(inputs: list[str], output: str | Path | None) -> None:

@@ -8,12 +8,25 @@ from pydantic import ValidationError
 
 from firstsight import words
 from firstsight.detectors.base import Detector
-from firstsight.errors import FirstsightError
+from firstsight.errors import FirstsightError, needing
 
 REGISTRY = {
     "autoencoder": "autoencoder:Autoencoder",
     "rarity": "rarity:Rarity",
     "trees": "trees:Trees",
+    "lstm": "nets.lstm:Lstm",
+    "predictor": "nets.predictor:Predictor",
+    "cnn-lstm": "nets.cnn_lstm:CnnLstm",
+    "bilstm": "nets.bilstm:BiLstm",
+    "resnet": "nets.resnet:ResNet",
+    "dqn": "dqn.agent:Dqn",
+    "logistic": "baselines.logistic:Logistic",
+    "decision-tree": "baselines.forests:DecisionTree",
+    "random-forest": "baselines.forests:RandomForest",
+    "xgboost": "baselines.boosting:XGBoost",
+    "svm": "baselines.svm:Svm",
+    "naive-bayes": "baselines.bayes:NaiveBayes",
+    "mlp": "baselines.mlp:Mlp",
 }
 
 
@@ -23,7 +36,8 @@ def create(name: str, settings: Mapping[str, Any] | None = None) -> Detector[Any
         choices = words.listing(REGISTRY, most=len(REGISTRY))
         raise FirstsightError(f"there is no detector called {name!r}; there are {choices}")
     module, _, title = REGISTRY[name].partition(":")
-    kind: type[Detector[Any]] = getattr(import_module(f"{__name__}.{module}"), title)
+    with needing(f"the {name} detector"):
+        kind: type[Detector[Any]] = getattr(import_module(f"{__name__}.{module}"), title)
     try:
         return kind(kind.settings_type.model_validate(settings or {}))
     except ValidationError as error:

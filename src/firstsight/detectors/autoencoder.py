@@ -1,27 +1,28 @@
 """A denoising autoencoder of the baseline. What it cannot rebuild is unusual."""
 
 from itertools import pairwise
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from firstsight.detectors.base import Arrays, Detector, Settings
+from firstsight.detectors.base import Arrays, Detector, Search, Settings
 from firstsight.features.rows import Lesson, Rows
-from firstsight.features.scaling import Scaler
+from firstsight.features.scaling import Scaler, Scaling
 from firstsight.maths.tails import Floats
 
 BLOCK = 16_384
 
 
 class AutoencoderSettings(Settings):
-    hidden: PositiveInt = 128
-    latent: PositiveInt = 32
-    noise: float = Field(0.3, ge=0)
+    hidden: Annotated[PositiveInt, Search(32, 256, log=True)] = 128
+    latent: Annotated[PositiveInt, Search(4, 64, log=True)] = 32
+    noise: Annotated[NonNegativeFloat, Search(0, 1)] = 0.3
     """Standard deviation of what is added to the scaled input while learning."""
     steps: PositiveInt = 1500
     batch: PositiveInt = 256
-    learning_rate: float = Field(0.003, gt=0)
+    learning_rate: Annotated[PositiveFloat, Search(3e-4, 1e-2, log=True)] = 0.003
+    scaling: Scaling = "log"
 
 
 class Autoencoder(Detector[AutoencoderSettings]):
@@ -35,7 +36,7 @@ class Autoencoder(Detector[AutoencoderSettings]):
         from threadpoolctl import threadpool_limits
 
         settings = self.settings
-        self._scaler = Scaler.fit(lesson.normal)
+        self._scaler = Scaler.fit(lesson.normal, settings.scaling)
         x = torch.from_numpy(self._scaler(lesson.normal))
         random = torch.Generator().manual_seed(seed)
         widths = (x.shape[1], settings.hidden, settings.latent, settings.hidden, x.shape[1])

@@ -1,6 +1,7 @@
 """What every detector promises. tests/detectors/test_contract.py holds each one to it."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
 from numpy.typing import NDArray
@@ -18,6 +19,15 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
+@dataclass(frozen=True)
+class Search:
+    """Marks a setting that `tune` may vary: `Annotated[float, Search(1e-4, 1e-2, log=True)]`."""
+
+    low: float
+    high: float
+    log: bool = False
+
+
 S = TypeVar("S", bound=Settings)
 
 
@@ -28,6 +38,13 @@ class Detector(ABC, Generic[S]):
 
     def __init__(self, settings: S) -> None:
         self.settings = settings
+        self.history: dict[str, list[float]] = {}
+        """Series logged while learning, such as "loss" and "validation loss". Not saved."""
+
+    @property
+    def operating_point(self) -> float | None:
+        """The score above which the detector itself says "attack", if it has such a point."""
+        return None
 
     @abstractmethod
     def fit(self, lesson: Lesson, seed: int) -> None:

@@ -1,19 +1,21 @@
 """Boosted trees that tell the baseline from synthetic attack vectors and from known attacks."""
 
+from typing import Annotated
+
 import lightgbm
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from firstsight.detectors.base import Arrays, Detector, Settings
+from firstsight.detectors.base import Arrays, Detector, Search, Settings
 from firstsight.features.rows import Lesson, Rows
 from firstsight.maths.tails import Floats
 
 
 class TreesSettings(Settings):
     trees: PositiveInt = 120
-    leaves: int = Field(31, ge=2)
-    learning_rate: float = Field(0.1, gt=0)
-    column_share: float = Field(0.5, gt=0, le=1)
+    leaves: Annotated[int, Field(ge=2), Search(4, 128, log=True)] = 31
+    learning_rate: Annotated[float, Field(gt=0), Search(0.02, 0.3, log=True)] = 0.1
+    column_share: Annotated[float, Field(gt=0, le=1), Search(0.1, 1)] = 0.5
     """Of the columns, the share that each tree sees, so that no single one carries the answer."""
     synthetic_weight: float = Field(0.3, ge=0)
     """The weight of all synthetic rows together, against that of the baseline."""

@@ -36,7 +36,7 @@ def key_of(*names: str) -> pl.Expr:
 def keyed(flows: pl.DataFrame, home: Sequence[Network], directory: Directory) -> pl.DataFrame:
     """`flows`, client first, with `window`, the columns of `CONVERSATION`, and their `key`.
 
-    Flows that an allow-list treats differently, by their column `allowed`, get different keys.
+    Flows that differ in a column `mark`, such as an allow-list or labels set, get different keys.
     """
     flows = _client_first(flows)
     asked = c("query").str.len_bytes() - c("asked").str.len_bytes()
@@ -56,7 +56,7 @@ def keyed(flows: pl.DataFrame, home: Sequence[Network], directory: Directory) ->
         .with_columns(
             direction=_direction(flows, home),
             asked=pl.when(roomy).then("asked"),
-            allowed=c("allowed") if "allowed" in flows else pl.lit(0, pl.UInt16),
+            mark=c("mark") if "mark" in flows else pl.lit(0, pl.UInt16),
         )
         .with_columns(
             host_ip=end("ip", home=True),
@@ -77,7 +77,7 @@ def keyed(flows: pl.DataFrame, home: Sequence[Network], directory: Directory) ->
             port=port.cast(pl.Int32).fill_null(NO_PORT),
             window=(c("start").dt.epoch("us") // WINDOW_US).cast(pl.Int32),
         )
-        .with_columns(key=key_of("window", *CONVERSATION, "allowed"))
+        .with_columns(key=key_of("window", *CONVERSATION, "mark"))
         .collect()
     )
 

@@ -57,12 +57,6 @@ class Rows:
             starts[1:] = self.sequence[1:] != self.sequence[:-1]
         return starts
 
-    def sample(self, most: int, random: np.random.Generator) -> Self:
-        """At most `most` rows, in their order."""
-        if len(self) <= most:
-            return self
-        return self[np.sort(random.choice(len(self), most, replace=False))]
-
 
 @dataclass(frozen=True)
 class Lesson:
@@ -72,7 +66,9 @@ class Lesson:
     family: NDArray[np.integer[Any]]
     """Per row: 0 for the baseline, else the number of its known attack family."""
     synthetic: Rows
-    """Attack vectors made from `rows` alone, as contrast."""
+    """Attack vectors made from `rows` alone, as contrast. There may be none."""
+    validation: "Lesson | None" = None
+    """Other rows, to stop training by and to choose on. Never to be learnt from."""
 
     @property
     def normal(self) -> Rows:

@@ -27,7 +27,7 @@ HOST_DAY = ("window", "direction", "host")
 SIZE_STEPS = 64
 """Flow sizes are summed as whole 64ths of their natural logarithm."""
 
-_IDENTITY = ("shard", "window", *CONVERSATION, "allowed")
+_IDENTITY = ("shard", "window", *CONVERSATION, "mark")
 _SHOWN = ("host_ip", "peer_ip", "host_name", "peer_name")
 _MERGE = (
     pl.col(_IDENTITY).first(),

@@ -43,7 +43,9 @@ class Tail:
     def surprise(self, values: Floats) -> Floats:
         x, y = self.knots
         past = np.maximum(values - x[-1], 0) / (x[-1] - x[-2])
-        result: Floats = np.interp(values, x, y) + past
+        # Below the sample too the order is kept, so that no ranking is lost to ties.
+        below = np.tanh(np.minimum(values - x[0], 0) / (x[-1] - x[0])) / 10
+        result: Floats = np.interp(values, x, y) + past + below
         return result
 
 
@@ -54,6 +56,14 @@ def threshold(scores: Floats, rate: float) -> float:
     """
     beyond = max(int(rate * (len(scores) + 1) - 1), 0)
     return float(np.sort(scores)[::-1][min(beyond, len(scores) - 1)])
+
+
+def most_accurate(scores: Floats, attack: NDArray[np.bool_]) -> float:
+    """The threshold that gets most rows right, midway between the scores on either side of it."""
+    values, place = np.unique(scores, return_inverse=True)
+    gain = np.cumsum(np.bincount(place, np.where(attack, -1, 1)))
+    best = int(gain.argmax())
+    return float(values[best : best + 2].mean())
 
 
 def blurred_threshold(scores: Floats, allowed: float, sizes: Floats, blur: float) -> float:

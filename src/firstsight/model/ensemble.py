@@ -1,6 +1,6 @@
 """Several detectors, and the one fusion of their scores."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ from firstsight import detectors, progress
 from firstsight.detectors.base import Detector
 from firstsight.features.rows import Lesson, Rows
 from firstsight.maths.tails import Floats, Tail
+from firstsight.model.fusion import learnt_weights
 
 DECIMALS = 5
 """Scores are rounded, so that the last bits of a sum can never decide an alert."""
@@ -33,19 +34,38 @@ class Ensemble:
     def fit(
         cls,
         lesson: Lesson,
-        held_back: Rows,
-        weights: Mapping[str, float],
+        members: Sequence[str] | Mapping[str, float],
         settings: Mapping[str, Mapping[str, Any]],
         seed: int,
     ) -> Self:
-        unfitted = {name: detectors.create(name, settings.get(name)) for name in weights}
-        members = {}
-        for name, detector in unfitted.items():
+        """Fit `members`, and calibrate them on the lesson's validation rows."""
+        fitted = {name: detectors.create(name, settings.get(name)) for name in members}
+        for name, detector in fitted.items():
             progress.report(f"learning: {name}")
             detector.fit(lesson, seed)
-            tail = Tail.fit(detector.score(held_back), detector.least_step)
-            members[name] = Member(detector, tail, weights[name] / sum(weights.values()))
-        return cls(members)
+        assert lesson.validation
+        return cls.of(fitted, lesson.validation, members if isinstance(members, Mapping) else None)
+
+    @classmethod
+    def of(
+        cls,
+        fitted: Mapping[str, Detector[Any]],
+        validation: Lesson,
+        weights: Mapping[str, float] | None = None,
+    ) -> Self:
+        """Fuse detectors. Without `weights`, the validation rows' attacks teach them."""
+        rows, attack = validation.rows, validation.family != 0
+        real = len(rows)
+        if weights is None and len(fitted) > 1 and not attack.any():
+            rows = Rows.concat([rows, validation.synthetic])
+            attack = np.arange(len(rows)) >= real
+        scores = {name: detector.score(rows) for name, detector in fitted.items()}
+        tails = {n: Tail.fit(scores[n][~attack], fitted[n].least_step) for n in fitted}
+        if weights is None:
+            surprises = np.column_stack([tails[n].surprise(scores[n]) for n in fitted])
+            weights = dict(zip(fitted, learnt_weights(surprises, attack).tolist(), strict=True))
+        total = sum(weights[name] for name in fitted)
+        return cls({n: Member(fitted[n], tails[n], weights[n] / total) for n in fitted})
 
     def surprises(self, rows: Rows) -> dict[str, Floats]:
         return {

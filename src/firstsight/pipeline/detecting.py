@@ -96,7 +96,7 @@ def _network_findings(
     budget = options.incidents_per_day if given else facts.incidents_per_day
     threshold = incident_threshold(facts.held_back_incidents, facts.held_back_days, budget)
     if allowed:
-        flows = (chunk.with_columns(allowed=allowed.kinds_allowed(chunk)) for chunk in flows)
+        flows = (chunk.with_columns(mark=allowed.kinds_allowed(chunk)) for chunk in flows)
     traffic = Traffic(flows, model, keep=network.CITED)
     findings = Findings(
         incidents=[],
@@ -109,7 +109,7 @@ def _network_findings(
         return findings
     evidence = pl.concat(evidence_of(part, facts.evidence_floor) for part in traffic.scored())
     if allowed:
-        covered = evidence.select(allowed.covers(c("allowed"), c("kind"))).to_series()
+        covered = evidence.select(allowed.covers(c("mark"), c("kind"))).to_series()
         findings.silenced = int(evidence["flows"].filter(covered).sum())
         evidence = evidence.filter(~covered)
     progress.report("grouping incidents")

@@ -46,7 +46,7 @@ class TableDetector(BaseEstimator):  # type: ignore[misc]
             family = labels.to_frame().select(family_of(pl.col("y"), known))["y"].to_numpy()
         options = LearnOptions(
             false_alarm_rate=self.false_alarm_rate,
-            members=dict.fromkeys(self.members, 1.0),
+            members=tuple(self.members),
             seed=self.seed,
         )
         self.model_ = fit_table(table, family, options)

@@ -5,10 +5,13 @@ the habits of the later one, so they see how much novelty is ordinary. Threshold
 later half, judged against the habits of the earlier one. The model then keeps the habits of both.
 """
 
+import logging
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from firstsight import addresses, progress, words
 from firstsight.errors import FirstsightError
@@ -30,6 +33,9 @@ from firstsight.pipeline.labels import families, family_of
 from firstsight.pipeline.options import LearnOptions
 from firstsight.synthetic.traffic import attack_rows
 
+log = logging.getLogger(__name__)
+
+TABLES_ONLY = {"threshold", "features", "correlation", "smote"}
 MEMBERS = {"rarity": 1.0, "trees": 0.2, "autoencoder": 0.1}
 FEWEST_SECONDS = 16
 MOST_ROWS = 200_000
@@ -43,7 +49,10 @@ c = pl.col
 
 def learn_network(flows: Spool, options: LearnOptions) -> Model:
     home = list(options.home) or infer_home(flows)
-    attack = _is_attack(flows, options)
+    if unfit := sorted(TABLES_ONLY & options.model_dump(exclude_defaults=True).keys()):
+        log.warning("These are flows, so options for tables are unused: %s.", words.listing(unfit))
+    family = _family(flows, options)
+    attack = family != 0
     seconds = busy_seconds(flows.scan().filter(~attack))
     if len(seconds) < FEWEST_SECONDS:
         raise FirstsightError(
@@ -56,7 +65,7 @@ def learn_network(flows: Spool, options: LearnOptions) -> Model:
     earlier, later, attacks, fields, parents = Tally(), Tally(), Tally(), Fields(), []
     for chunk in flows:
         progress.report(f"learning: {earlier.flows + later.flows:,} of {flows.rows:,} flows")
-        chunk = keyed(chunk, addresses.networks(home), directory)
+        chunk = keyed(chunk.with_columns(mark=family), addresses.networks(home), directory)
         fields.add(chunk)
         attacks.add(chunk.filter(attack))
         later.add(chunk.filter(~attack, c("start") >= middle))
@@ -64,14 +73,17 @@ def learn_network(flows: Spool, options: LearnOptions) -> Model:
         parents.append(early.filter(_chosen(c("row"), 2 * MOST_ROWS / flows.rows, options.seed)))
     progress.report("learning: habits")
     before, after = _habits(earlier), _habits(later)
-    normal = _sample(in_context(earlier, after), random)
-    known = [_sample(in_context(attacks, after), random)] if attacks.flows else []
-    taught = Rows.concat([normal, *known])
-    made = attack_rows(pl.concat(parents), after, SYNTHETIC_ATTACKS, options.seed)
-    lesson = Lesson(taught, (np.arange(len(taught)) >= len(normal)).astype(np.int32), made)
-    held_back = _sample(in_context(later, before), random)
-    members = options.members or MEMBERS
-    ensemble = Ensemble.fit(lesson, held_back, members, options.settings, options.seed)
+    known = attacks.flows
+    attacks.merge(earlier)
+    count = SYNTHETIC_ATTACKS if options.synthetic else 0
+    made = attack_rows(pl.concat(parents), after, max(count, 1), options.seed)[
+        : None if count else 0
+    ]
+    taught = _sample(in_context(attacks, after), random)
+    held_back, held_family = _sample(in_context(later, before), random)
+    spare = made.starts().cumsum() % 4 == 0
+    lesson = Lesson(*taught, made[~spare], Lesson(held_back, held_family, made[spare]))
+    ensemble = Ensemble.fit(lesson, options.members or MEMBERS, options.settings, options.seed)
 
     progress.report("learning: thresholds")
     floor = float(np.quantile(ensemble.score(held_back), 1 - EVIDENCE_SHARE))
@@ -96,7 +108,7 @@ def learn_network(flows: Spool, options: LearnOptions) -> Model:
         held_back_incidents=sorted(incidents, reverse=True) or [floor],
         incidents_per_day=options.incidents_per_day,
     )
-    also = f", and {words.count(attacks.flows, 'known attack flow')}" if attacks.flows else ""
+    also = f", and {words.count(known, 'known attack flow')}" if known else ""
     facts = Facts(
         baseline=f"{words.count(later.flows, 'flow')} from {first:%Y-%m-%d %H:%M} "
         f"to {last:%Y-%m-%d %H:%M} UTC{also}",
@@ -109,11 +121,12 @@ def learn_network(flows: Spool, options: LearnOptions) -> Model:
     return Model(facts, ensemble, baseline, directory)
 
 
-def _is_attack(flows: Spool, options: LearnOptions) -> pl.Expr:
+def _family(flows: Spool, options: LearnOptions) -> pl.Expr:
     if options.label is None:
-        return c("start").is_null()
+        return c("start").is_null().cast(pl.UInt16)
     labels = flows.scan().select(c("label").unique()).collect().to_series()
-    return family_of(c("label"), families(labels, options.label, options.benign)) != 0
+    known = families(labels, options.label, options.benign)
+    return family_of(c("label"), known).clip(0, 2**16 - 1).cast(pl.UInt16)
 
 
 def busy_seconds(flows: pl.LazyFrame) -> pl.Series:
@@ -129,12 +142,23 @@ def _habits(tally: Tally) -> Baseline:
     return Baseline.of(tally.conversations(), max(tally.watched()["watched"]))
 
 
-def _sample(parts: Iterator[pl.DataFrame], random: np.random.Generator) -> Rows:
-    """Rows to learn from. A scan is one event, however many conversations it makes."""
-    rows = []
+def _sample(
+    parts: Iterator[pl.DataFrame], random: np.random.Generator
+) -> tuple[Rows, NDArray[np.int32]]:
+    """Rows to learn from, and their families. A scan is one event, however many rows it makes."""
+    rows, family = [], []
     for part in parts:
         for behaviour, event in (("fan_out", "service_day"), ("port_scan", "pair_day")):
-            nth = (c(behaviour) > 0).cum_sum().over(event)
-            part = part.filter((c(behaviour) == 0) | (nth <= ROWS_PER_EVENT))
-        rows.append(rows_of(part).sample(MOST_ROWS, random))
-    return Rows.concat(rows).sample(MOST_ROWS, random)
+            nth = (c(behaviour) > 0).cum_sum().over(event, "mark")
+            part = part.filter((c(behaviour) == 0) | (nth <= ROWS_PER_EVENT) | (c("mark") != 0))
+        part = part[_some(part["mark"].to_numpy(), random)]
+        rows.append(rows_of(part))
+        family.append(part["mark"].to_numpy().astype(np.int32))
+    chosen = _some(np.concatenate(family), random)
+    return Rows.concat(rows)[chosen], np.concatenate(family)[chosen]
+
+
+def _some(family: NDArray[Any], random: np.random.Generator) -> NDArray[np.intp]:
+    """The places of at most `MOST_ROWS` baseline rows, and as many attacks."""
+    sides = (random.permutation(np.flatnonzero(side)) for side in (family == 0, family != 0))
+    return np.sort(np.concatenate([side[:MOST_ROWS] for side in sides]))

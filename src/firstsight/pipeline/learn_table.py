@@ -1,75 +1,156 @@
 """Learning from a feature table."""
 
 import logging
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from firstsight import words
 from firstsight.detectors.rarity import Rarity, RaritySettings
 from firstsight.errors import FirstsightError
 from firstsight.features.encoding import columns_of, encode
 from firstsight.features.rows import Lesson, Rows
-from firstsight.maths.tails import threshold
+from firstsight.features.selection import uncorrelated
+from firstsight.maths.tails import most_accurate, threshold
 from firstsight.model import Model
 from firstsight.model.ensemble import Ensemble
 from firstsight.model.manifest import Facts
 from firstsight.pipeline.labels import families, family_of
 from firstsight.pipeline.options import LearnOptions
 from firstsight.read.columns import choose_features
+from firstsight.synthetic.balance import balanced
 from firstsight.synthetic.vectors import attack_vectors
 
 log = logging.getLogger(__name__)
 
 MEMBERS = {"autoencoder": 1.0, "rarity": 0.3, "trees": 0.3}
 LABELLED_MEMBERS = {"autoencoder": 0.3, "rarity": 0.1, "trees": 1.0}
-HELD_BACK = 0.25
+HELD_BACK, HELD_BACK_ATTACKS = 0.25, 0.1
 FEWEST_ROWS = 20
 MOST_SYNTHETIC = 30_000
 
 
+class Labelled(NamedTuple):
+    features: pl.DataFrame
+    family: NDArray[np.int32]
+    """0 for the baseline's rows, else the number of the row's attack family."""
+    names: list[str]
+    """Of the families, by number."""
+
+
 def learn_table(table: pl.DataFrame, options: LearnOptions) -> Model:
+    features, family, _ = labelled(table, options)
+    return fit_table(features, family, options)
+
+
+def labelled(table: pl.DataFrame, options: LearnOptions) -> Labelled:
+    """Part a table into features and families, and say what was left out."""
     names, left_out = choose_features(table, options.label)
     if left_out:
         log.info("Left out: %s.", "; ".join(f"{name} ({why})" for name, why in left_out.items()))
+    if absent := [name for name in options.features if name not in names]:
+        raise FirstsightError(f"features: the table has no feature {words.listing(absent)}")
     if not names:
         raise FirstsightError("the table has no column that can be a feature")
-    family = np.zeros(len(table), np.int32)
-    if options.label:
-        known = families(table[options.label], options.label, options.benign)
-        family = table.select(family_of(pl.col(options.label), known)).to_series().to_numpy()
-    return fit_table(table.select(names), family, options)
+    features = table.select(options.features or names)
+    if not options.label:
+        return Labelled(features, np.zeros(len(table), np.int32), ["benign"])
+    known = families(table[options.label], options.label, options.benign)
+    family = table.select(family_of(pl.col(options.label), known)).to_series().to_numpy()
+    return Labelled(features, family, ["benign", *(name for name in known if known[name])])
 
 
-def fit_table(features: pl.DataFrame, family: np.ndarray, options: LearnOptions) -> Model:
-    """Learn from every column of `features`. `family` is 0 for the baseline's rows."""
-    normal, attacks = int((family == 0).sum()), int((family != 0).sum())
-    if normal < FEWEST_ROWS:
-        raise FirstsightError(f"{normal} baseline rows are too few; it takes {FEWEST_ROWS} or more")
-    random = np.random.default_rng(options.seed)
-    held = np.zeros(len(family), bool)
-    held[random.choice(np.flatnonzero(family == 0), round(HELD_BACK * normal), replace=False)] = (
-        True
+def fit_table(
+    features: pl.DataFrame,
+    family: NDArray[np.int32],
+    options: LearnOptions,
+    held: NDArray[np.bool_] | None = None,
+    sequence: NDArray[np.int64] | None = None,
+) -> Model:
+    """Learn from `features`. `held` marks the validation rows, and is drawn if not given."""
+    lesson = lesson_of(features, family, options, held, sequence)
+    members = options.members or (LABELLED_MEMBERS if family.any() else MEMBERS)
+    return calibrated(
+        Ensemble.fit(lesson, members, options.settings, options.seed), lesson, options
     )
-    rows = encode(features, columns_of(features.filter(~held)))
-    taught, held_back = rows[~held], rows[held]
-    made = attack_vectors(taught, family[~held], min(len(taught), MOST_SYNTHETIC), options.seed)
-    lesson = Lesson(taught, family[~held], made)
-    members = options.members or (LABELLED_MEMBERS if attacks else MEMBERS)
-    ensemble = Ensemble.fit(lesson, held_back, members, options.settings, options.seed)
+
+
+def lesson_of(
+    features: pl.DataFrame,
+    family: NDArray[np.int32],
+    options: LearnOptions,
+    held: NDArray[np.bool_] | None = None,
+    sequence: NDArray[np.int64] | None = None,
+) -> Lesson:
+    """Encode, select, balance and contrast, all from the training part alone."""
+    if (normal := int((family == 0).sum())) < FEWEST_ROWS:
+        raise FirstsightError(f"{normal} baseline rows are too few; it takes {FEWEST_ROWS} or more")
+    held = _held_back(family, options) if held is None else held
+    features = features.select(options.features or features.columns)
+    rows = replace(encode(features, columns_of(features.filter(~held))), sequence=sequence)
+    if options.correlation:
+        kept = uncorrelated(rows[~held], family[~held] != 0, options.correlation)
+        log.info("Kept %d of %d columns by correlation.", len(kept), len(rows.columns))
+        rows = Rows(tuple(rows.columns[at] for at in kept), rows.values[:, kept], sequence)
+
+    def part(chosen: NDArray[np.bool_], seed: int) -> Lesson:
+        count = min(int(chosen.sum()), MOST_SYNTHETIC)
+        if not options.synthetic:
+            return Lesson(rows[chosen], family[chosen], rows[:0])
+        made = attack_vectors(rows[chosen], family[chosen], count, seed)
+        return Lesson(rows[chosen], family[chosen], made)
+
+    lesson = replace(part(~held, options.seed), validation=part(held, options.seed + 1))
+    return balanced(lesson, options.seed) if options.smote else lesson
+
+
+def calibrated(ensemble: Ensemble, lesson: Lesson, options: LearnOptions) -> Model:
+    """The model of an ensemble that learnt `lesson`, with its threshold."""
+    assert lesson.validation
     memory = Rarity(RaritySettings())
     memory.fit(lesson, options.seed)
-    options.warn_if_few(len(held_back), "row")
+    family = np.concatenate([lesson.family, lesson.validation.family])
+    attacks, width = int((family != 0).sum()), len(lesson.rows.columns)
     also = f" and {words.count(attacks, 'known attack')}" if attacks else ""
+    also += " after SMOTE" if attacks and options.smote else ""
     facts = Facts(
-        baseline=f"{words.count(normal, 'row')}{also}, in {words.count(features.width, 'column')}",
+        baseline=f"{words.count(len(family) - attacks, 'row')}{also}, "
+        f"in {words.count(width, 'column')}",
         seed=options.seed,
         false_alarm_rate=options.false_alarm_rate,
-        threshold=threshold(ensemble.score(held_back), options.false_alarm_rate),
-        columns=rows.columns,
+        threshold=_threshold(ensemble, lesson.validation, options),
+        columns=lesson.rows.columns,
         usual=_usual(lesson.normal),
     )
     return Model(facts, ensemble, memory)
+
+
+def _held_back(family: NDArray[np.int32], options: LearnOptions) -> NDArray[np.bool_]:
+    """A share of the baseline, and a smaller one of each attack family."""
+    random, held = np.random.default_rng(options.seed), np.zeros(len(family), bool)
+    for number in np.unique(family):
+        rows = np.flatnonzero(family == number)
+        share = HELD_BACK_ATTACKS if number else HELD_BACK
+        held[random.choice(rows, int(share * len(rows)), replace=False)] = True
+    return held
+
+
+def _threshold(ensemble: Ensemble, validation: Lesson, options: LearnOptions) -> float:
+    scores, attack = ensemble.score(validation.rows), validation.family != 0
+    options.warn_if_few(int((~attack).sum()), "row")
+    if options.threshold == "rate":
+        return threshold(scores[~attack], options.false_alarm_rate)
+    if options.threshold == "accuracy":
+        if not attack.any():
+            raise FirstsightError('threshold = "accuracy" needs known attacks; give --label')
+        return most_accurate(scores, attack)
+    [(name, member), *others] = ensemble.members.items()
+    if others or member.detector.operating_point is None:
+        raise FirstsightError(f'threshold = "own" needs one member that has its own, unlike {name}')
+    return float(member.tail.surprise(np.array([member.detector.operating_point]))[0])
 
 
 def _usual(rows: Rows) -> dict[str, tuple[float, float]]:

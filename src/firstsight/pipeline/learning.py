@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from firstsight import addresses, detectors
+from firstsight import addresses
 from firstsight.errors import FirstsightError
 from firstsight.features.spool import Spool
 from firstsight.model import Model, folder
@@ -41,8 +41,7 @@ def learn(
 def check(options: LearnOptions) -> None:
     """Find a mistake in the options before the input is read."""
     addresses.networks(options.home)
-    for name in {*options.members, *options.settings}:
-        detectors.create(name, options.settings.get(name))
+    options.check_detectors()
     if options.benign and options.label is None:
         raise FirstsightError("--benign needs --label, the column that holds that value")
 

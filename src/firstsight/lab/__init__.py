@@ -1,0 +1,1 @@
+"""The lab: protocols, statistics, tuning and reports."""
