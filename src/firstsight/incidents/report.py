@@ -1,25 +1,17 @@
 """The HTML report: one file that loads nothing, and may be mailed or opened offline."""
 
-import base64
-import hashlib
-import html
 from datetime import UTC, datetime
-from importlib import resources
 from itertools import cycle, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jinja2
-from markupsafe import Markup
-
 from firstsight import words
-from firstsight.files import replacing
 from firstsight.incidents import captions
 from firstsight.incidents.incident import Findings, Incident
+from firstsight.incidents.page import COLOURS, label, write_page
 
 LANES = 20
 """Incidents that get a lane of their own on the timeline. The others share one."""
-COLOURS = ("#d6453d", "#2f7ed8", "#d98408", "#8e5bd0", "#12998a", "#d04f9b", "#6f9a1f", "#a9744f")
 GREY = "#8792a2"
 
 
@@ -37,39 +29,18 @@ def write_report(findings: Findings, path: Path | str) -> None:
     kinds = dict.fromkeys(incident.kind for incident in findings.incidents)
     colours = dict(zip(kinds, cycle(COLOURS)))
     timeline = _timeline(findings, colours)
-    scripts = _scripts() if timeline else []
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("firstsight.incidents"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=lambda value: words.printable(value) if type(value) is str else value,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    page = templates.get_template("report.html").render(
+    write_page(
+        Path(path),
+        "firstsight.incidents",
+        "report.html",
+        "timeline.js" if timeline else None,
+        title=captions.headline(findings),
         findings=findings,
         colours=colours,
         timeline=timeline,
-        scripts=[Markup(script) for script in scripts],
-        script_sources=Markup(" ".join(map(_digest, scripts)) or "'none'"),
         bars=_bars,
         captions=captions,
-        words=words,
     )
-    with replacing(Path(path)) as draft:
-        draft.write_bytes(page.encode())
-
-
-def _scripts() -> list[str]:
-    from plotly.offline import get_plotlyjs
-
-    own = resources.files("firstsight.incidents") / "templates" / "timeline.js"
-    return [get_plotlyjs(), own.read_text("utf-8")]
-
-
-def _digest(script: str) -> str:
-    """The content security policy lets only these very scripts run."""
-    return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
 
 
 def _timeline(findings: Findings, colours: dict[str, str]) -> dict[str, Any] | None:
@@ -79,8 +50,8 @@ def _timeline(findings: Findings, colours: dict[str, str]) -> dict[str, Any] | N
         return None
     lanes = [
         {
-            "short": _label(f"{incident.rank}. {incident.kind}", 20),
-            "long": _label(_name(incident), 48),
+            "short": label(f"{incident.rank}. {incident.kind}", 20),
+            "long": label(_name(incident), 48),
             "colour": colours[incident.kind],
             "span": [_clock(time) for time in (incident.start, incident.end) if time],
             "marks": [_mark(incident, *step) for step in _steps(incident)],
@@ -105,19 +76,12 @@ def _steps(incident: Incident) -> list[tuple[datetime, int]]:
 
 
 def _mark(incident: Incident, time: datetime, flows: int) -> dict[str, Any]:
-    text = f"<b>{_label(_name(incident), 80)}</b><br>{_step_title(time, flows)}"
+    text = f"<b>{label(_name(incident), 80)}</b><br>{_step_title(time, flows)}"
     return {"time": _clock(time), "rank": incident.rank, "text": text}
 
 
 def _name(incident: Incident) -> str:
     return f"{incident.rank}. {incident.kind}  {incident.host or ''}"
-
-
-def _label(text: str, longest: int) -> str:
-    """Plotly reads some HTML in its labels, links included."""
-    text = words.printable(text)
-    cut = text if len(text) <= longest else f"{text[: longest - 1]}…"
-    return html.escape(cut, quote=False)
 
 
 def _clock(time: datetime) -> str:

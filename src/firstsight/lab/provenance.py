@@ -1,0 +1,64 @@
+"""What it takes to repeat a run: its seed, the libraries' versions and the inputs' hashes."""
+
+import hashlib
+import os
+import platform
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import polars as pl
+from pydantic import BaseModel
+
+from firstsight.lab.sections import Section, Table
+from firstsight.read import Input
+from firstsight.read.folders import files_under
+
+LIBRARIES = (
+    "firstsight", "numpy", "scipy", "polars", "scikit-learn", "lightgbm", "torch", "xgboost",
+    "xgboost-cpu", "imbalanced-learn", "gymnasium", "optuna", "statsmodels",
+)  # fmt: skip
+
+
+class Provenance(BaseModel):
+    made: datetime
+    seed: int
+    machine: str
+    versions: dict[str, str]
+    inputs: dict[str, str | None]
+    """The SHA-256 of each file as stored, or of a frame as CSV. A pipe has none."""
+
+    def section(self) -> Section:
+        libraries = ", ".join(f"{name} {number}" for name, number in self.versions.items())
+        rows = [[name, digest] for name, digest in self.inputs.items()]
+        return Section(
+            title="Provenance",
+            text=[f"Seed {self.seed}, {self.made:%Y-%m-%d %H:%M} UTC, {self.machine}.", libraries],
+            blocks=[Table(title="Inputs", header=["Input", "SHA-256"], rows=rows)] if rows else [],
+        )
+
+
+def provenance(inputs: Sequence[Input], seed: int) -> Provenance:
+    versions = {"python": platform.python_version()}
+    for name in LIBRARIES:
+        with suppress(PackageNotFoundError):
+            versions[name] = version(name)
+    hashes: dict[str, str | None] = {}
+    for number, given in enumerate(inputs, 1):
+        if isinstance(given, str | os.PathLike):
+            paths = files_under(Path(given)) if Path(given).is_dir() else [Path(given)]
+            hashes |= {str(path): _digest(path) if path.is_file() else None for path in paths}
+        else:
+            text = given.write_csv() if isinstance(given, pl.DataFrame) else given.to_csv()
+            hashes[f"data frame {number}"] = hashlib.sha256(text.encode()).hexdigest()
+    machine = f"{platform.system()} {platform.machine()} with {os.cpu_count()} cores"
+    return Provenance(
+        made=datetime.now(UTC), seed=seed, machine=machine, versions=versions, inputs=hashes
+    )
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

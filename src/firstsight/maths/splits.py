@@ -1,0 +1,96 @@
+"""Ways to part rows into training, validation and test. `family` is 0 for a benign row."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Places = NDArray[np.intp]
+Families = NDArray[np.integer[Any]]
+
+VALIDATION = TEST = 0.15
+
+
+@dataclass(frozen=True)
+class Split:
+    """Three disjoint sets of row numbers, each in increasing order."""
+
+    train: Places
+    validation: Places
+    test: Places
+
+    @property
+    def learnt(self) -> Places:
+        """All that a contender may see."""
+        return np.union1d(self.train, self.validation)
+
+
+def stratified(
+    family: Families, seed: int, validation: float = VALIDATION, test: float = TEST
+) -> Split:
+    """At random, with each family in the same shares."""
+    place = _place_in_family(family, np.random.default_rng(seed))
+    return _cut(place, 1 - test - validation, 1 - test)
+
+
+def folds(
+    family: Families, count: int, repeats: int, seed: int, validation: float = VALIDATION
+) -> list[Split]:
+    """Stratified k-fold, dealt anew for each repeat. Validation rows come from the other folds."""
+    random, splits = np.random.default_rng(seed), []
+    for _ in range(repeats):
+        fold = _shuffled_by_family(family, random).argsort() % count
+        splits += [given(family, fold == n, seed + n, validation) for n in range(count)]
+    return splits
+
+
+def given(
+    family: Families, test: NDArray[np.bool_], seed: int, validation: float = VALIDATION
+) -> Split:
+    """The test rows are set; a share of the others validates."""
+    rest = np.flatnonzero(~test)
+    inner = stratified(family[rest], seed, validation, 0)
+    return Split(rest[inner.train], rest[inner.validation], np.flatnonzero(test))
+
+
+def by_time(times: NDArray[Any], validation: float = VALIDATION, test: float = TEST) -> Split:
+    """The earliest rows train and the latest test. Rows of one moment stay together."""
+    earlier = np.searchsorted(np.sort(times), times, "left")
+    return _cut((earlier + 0.5) / len(times), 1 - test - validation, 1 - test)
+
+
+def without(split: Split, family: Families, unseen: int, move: bool = True) -> Split:
+    """Keep one family from training, and test it alone against the benign test rows.
+
+    With `move`, its training and validation rows are tested too.
+    """
+    test = split.test[np.isin(family[split.test], (0, unseen))]
+    moved = split.learnt[family[split.learnt] == unseen] if move else test
+    return replace(_learning(split, family != unseen), test=np.union1d(test, moved))
+
+
+def benign_only(split: Split, family: Families) -> Split:
+    """Keep every attack from training. The test rows stay as they are."""
+    return _learning(split, family == 0)
+
+
+def _learning(split: Split, allowed: NDArray[np.bool_]) -> Split:
+    train, validation = split.train, split.validation
+    return Split(train[allowed[train]], validation[allowed[validation]], split.test)
+
+
+def _shuffled_by_family(family: Families, random: np.random.Generator) -> Places:
+    return np.lexsort((random.random(len(family)), family))
+
+
+def _place_in_family(family: Families, random: np.random.Generator) -> NDArray[np.float64]:
+    """Each row's place in a shuffle of its own family, from 0 to 1."""
+    sizes = np.bincount(family)
+    rank = _shuffled_by_family(family, random).argsort() - (sizes.cumsum() - sizes)[family]
+    return (rank + 0.5) / sizes[family]
+
+
+def _cut(place: NDArray[np.float64], first: float, second: float) -> Split:
+    part = np.digitize(place, [first, second])
+    return Split(*(np.flatnonzero(part == number) for number in range(3)))
