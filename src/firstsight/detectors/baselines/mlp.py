@@ -1,0 +1,53 @@
+"""A plain multilayer perceptron with one hidden layer. The score is the log-odds of an attack."""
+
+from typing import Annotated
+
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from firstsight.detectors.base import Arrays, Search
+from firstsight.detectors.baselines.classifier import (
+    Answers,
+    Classifier,
+    ClassifierSettings,
+    fitted,
+)
+from firstsight.features.rows import Matrix
+from firstsight.maths.tails import Floats
+
+BATCH = 200
+MOST_STEPS = 30_000
+
+
+class MlpSettings(ClassifierSettings):
+    hidden: Annotated[PositiveInt, Search(16, 256, log=True)] = 100
+    learning_rate: Annotated[PositiveFloat, Search(1e-4, 1e-2, log=True)] = 0.001
+    l2: NonNegativeFloat = 1e-4
+    epochs: PositiveInt | None = None
+    """At most. None: 200, or fewer where that would pass 30,000 batches."""
+
+
+class Mlp(Classifier[MlpSettings]):
+    settings_type = MlpSettings
+
+    def _learn(self, x: Matrix, attack: Answers, seed: int) -> Arrays:
+        from sklearn.neural_network import MLPClassifier
+        from threadpoolctl import threadpool_limits
+
+        settings = self.settings
+        model = MLPClassifier(
+            (settings.hidden,),
+            alpha=settings.l2,
+            learning_rate_init=settings.learning_rate,
+            max_iter=settings.epochs or min(200, 1 + MOST_STEPS * BATCH // len(x)),
+            random_state=seed,
+        )
+        with threadpool_limits(1):  # batches this small lose more to threads than they gain
+            fitted(model, x, attack)
+        self.history = {"loss": [float(loss) for loss in model.loss_curve_]}
+        names = ("weight.0", "weight.1", "bias.0", "bias.1")
+        return dict(zip(names, model.coefs_ + model.intercepts_, strict=True))
+
+    def _decide(self, x: Floats) -> Floats:
+        learnt = self._learnt
+        hidden = (x @ learnt["weight.0"] + learnt["bias.0"]).clip(0)
+        return (hidden @ learnt["weight.1"] + learnt["bias.1"])[:, 0]

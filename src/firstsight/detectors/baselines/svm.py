@@ -1,0 +1,60 @@
+"""A support vector machine with a radial kernel. The score is its decision function."""
+
+import logging
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from firstsight.detectors.base import Arrays, Search
+from firstsight.detectors.baselines.classifier import (
+    Answers,
+    Classifier,
+    ClassifierSettings,
+    fitted,
+)
+from firstsight.features.rows import Matrix
+from firstsight.maths.tails import Floats
+
+log = logging.getLogger(__name__)
+
+
+class SvmSettings(ClassifierSettings):
+    c: Annotated[PositiveFloat, Search(0.1, 100, log=True)] = 1.0
+    gamma: PositiveFloat | None = None
+    """None: one over the scaled rows' width times their variance, as in scikit-learn."""
+    most_rows: int = Field(20_000, ge=2)
+    """Fitting takes quadratic time or worse, so a larger lesson is sampled, class by class."""
+
+
+class Svm(Classifier[SvmSettings]):
+    settings_type = SvmSettings
+    least_step = 0.1
+
+    def _learn(self, x: Matrix, attack: Answers, seed: int) -> Arrays:
+        from sklearn.svm import SVC
+
+        most = self.settings.most_rows
+        if len(x) > most:
+            log.info(
+                "the SVM learns from %s of %s rows (svm.most_rows)", f"{most:,}", f"{len(x):,}"
+            )
+            # Even steps through rows sorted by class keep the shares, and the ends keep both.
+            order = np.lexsort((np.random.default_rng(seed).random(len(x)), attack))
+            kept = order[np.linspace(0, len(x) - 1, most).round().astype(int)]
+            x, attack = x[kept], attack[kept]
+        gamma = self.settings.gamma or 1 / (x.shape[1] * float(x.var(dtype=np.float64)) or 1)
+        model = fitted(SVC(C=self.settings.c, gamma=gamma), x, attack)
+        return {
+            "vectors": model.support_vectors_,
+            "weight": model.dual_coef_[0],
+            "bias": model.intercept_,
+            "gamma": np.array([gamma]),
+        }
+
+    def _decide(self, x: Floats) -> Floats:
+        from sklearn.metrics.pairwise import rbf_kernel
+
+        learnt = self._learnt
+        nearness = rbf_kernel(x, learnt["vectors"], gamma=float(learnt["gamma"][0]))
+        return nearness @ learnt["weight"] + learnt["bias"]

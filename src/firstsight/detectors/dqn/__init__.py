@@ -1,0 +1,1 @@
+"""A double deep Q-network that calls each row benign or malicious."""

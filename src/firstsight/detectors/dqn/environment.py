@@ -1,0 +1,48 @@
+"""The agent's game as a Gymnasium environment, for other agents to play."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from firstsight.detectors.dqn.compiled import judge
+from firstsight.errors import FirstsightError, needing
+from firstsight.features.rows import Matrix
+
+with needing("the DQN's environment"):
+    import gymnasium
+
+
+class Triage(gymnasium.Env[Matrix, Any]):
+    """Call each scaled row benign (0) or malicious (1), until the first mistake or the cap.
+
+    Rows come round in one order. A new episode goes on from the last, and a seed starts over.
+    """
+
+    def __init__(
+        self, x: Matrix, attack: NDArray[np.bool_], episode_cap: int = 100, shuffle: bool = True
+    ) -> None:
+        if not len(x) or len(x) != len(attack):
+            raise FirstsightError("the environment needs some rows, and one answer for each")
+        self._x, self._attack = np.asarray(x, np.float32), attack
+        self._cap, self._shuffle = episode_cap, shuffle
+        reach = float(np.abs(self._x).max()) or 1.0
+        self.observation_space = gymnasium.spaces.Box(-reach, reach, (x.shape[1],), np.float32)
+        self.action_space = gymnasium.spaces.Discrete(2)
+        self.order = np.arange(0)
+        self._at = self._steps = 0
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Matrix, dict[str, Any]]:
+        super().reset(seed=seed)
+        if seed is not None or not len(self.order):
+            rows, self._at = len(self._x), 0
+            self.order = self.np_random.permutation(rows) if self._shuffle else np.arange(rows)
+        self._steps = 0
+        return self._x[self.order[self._at]].copy(), {}
+
+    def step(self, action: Any) -> tuple[Matrix, float, bool, bool, dict[str, Any]]:
+        right = bool(action == self._attack[self.order[self._at]])
+        self._at, self._steps = (self._at + 1) % len(self.order), self._steps + 1
+        return self._x[self.order[self._at]].copy(), *judge(right, self._steps, self._cap), {}

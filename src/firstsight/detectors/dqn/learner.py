@@ -1,0 +1,87 @@
+"""The arrays that the compiled loop works on: networks, optimiser and replay buffer."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from firstsight.capture.jit import Array
+from firstsight.detectors.base import Arrays
+from firstsight.detectors.dqn.compiled import RIGHT, Brain, Layers, Net, Rates, Replay
+from firstsight.detectors.dqn.settings import DqnSettings
+from firstsight.errors import FirstsightError
+from firstsight.features.rows import Matrix
+from firstsight.maths.tails import Floats
+
+
+class Learner:
+    def __init__(self, width: int, settings: DqnSettings) -> None:
+        self.width = width
+        widths = (width, settings.hidden, settings.hidden, 2)
+        online, target, gradient = (_net(widths) for _ in range(3))
+        velocity, squares = np.zeros_like(online.flat), np.zeros_like(online.flat)
+        now, later, errors, single = (
+            Layers(*(np.zeros((rows, across), np.float32) for across in widths))
+            for rows in (settings.batch, settings.batch, settings.batch, 1)
+        )
+        counts, picks = np.zeros(3, np.int64), np.zeros(settings.batch, np.int64)
+        self.brain = Brain(
+            online, target, gradient, velocity, squares, counts, now, later, errors, single, picks
+        )
+        self.replay = Replay(
+            state=np.zeros((settings.buffer, width), np.float32),
+            action=np.zeros(settings.buffer, np.uint8),
+            reward=np.zeros(settings.buffer, np.float32),
+            following=np.zeros((settings.buffer, width), np.float32),
+            ended=np.zeros(settings.buffer, np.uint8),
+        )
+        self.rates = Rates(
+            settings.optimiser == "adam",
+            settings.learning_rate,
+            settings.momentum,
+            settings.l2,
+            settings.clip,
+            settings.smoothing,
+            settings.discount,
+            settings.value_unit or RIGHT / (1 - settings.discount),
+        )
+
+    def randomise(self, random: np.random.Generator) -> None:
+        net = self.brain.online
+        for weight in (net.w1, net.w2, net.w3):
+            weight[:] = random.uniform(-1, 1, weight.shape) / len(weight) ** 0.5
+        self.adopt(net.flat)
+
+    def adopt(self, weights: Array) -> None:
+        self.brain.online.flat[:] = self.brain.target.flat[:] = weights
+
+    def values(self, x: Matrix) -> Floats:
+        """Q(benign) and Q(malicious), in double precision so that the batch's size is no matter."""
+        net = self.brain.online
+        hidden = (x.astype(np.float64) @ net.w1 + net.b1).clip(0)
+        return ((hidden @ net.w2 + net.b2).clip(0) @ net.w3 + net.b3) * self.rates.unit
+
+    def arrays(self) -> Arrays:
+        """Views of all that must be kept to go on learning."""
+        brain = self.brain
+        return {
+            "online": brain.online.flat,
+            "target": brain.target.flat,
+            "velocity": brain.velocity,
+            "squares": brain.squares,
+            "counts": brain.counts,
+        } | {f"replay.{name}": part for name, part in self.replay._asdict().items()}
+
+    def restore(self, arrays: Arrays) -> None:
+        for name, own in self.arrays().items():
+            if arrays[name].shape != own.shape:
+                raise FirstsightError(f"the model is damaged: the DQN's {name} has the wrong size")
+            own[:] = arrays[name]
+        if not ((self.brain.counts >= 0) & (self.brain.counts < 2**62)).all():
+            raise FirstsightError("the model is damaged: the DQN's counts are impossible")
+
+
+def _net(widths: tuple[int, ...]) -> Net:
+    shapes = [shape for a, b in pairwise(widths) for shape in ((a, b), (b,))]
+    ends = np.cumsum([np.prod(shape) for shape in shapes])
+    flat = np.zeros(ends[-1], np.float32)
+    return Net(flat, *map(np.reshape, np.split(flat, ends[:-1]), shapes))

@@ -1,0 +1,121 @@
+"""Training agents side by side, and the report sections that compare and examine them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from firstsight import detectors
+from firstsight.detectors.base import Detector
+from firstsight.detectors.baselines.classifier import Answers
+from firstsight.detectors.dqn.agent import SERIES
+from firstsight.features.rows import Lesson, Rows
+from firstsight.lab.reinforcement.episodes import Log, chart, line
+from firstsight.lab.sections import Chart, Line, Section, Table
+
+SAMPLE, REPEATS, SHOWN = 4000, 3, 20
+"""Permutation importance: rows used, shuffles of each column, and columns drawn."""
+
+
+@dataclass(frozen=True)
+class Run:
+    agent: Detector[Any]
+    log: Log
+
+    @classmethod
+    def of(cls, lesson: Lesson, settings: Mapping[str, Any], seed: int) -> Self:
+        agent = detectors.create("dqn", settings)
+        agent.fit(lesson, seed)
+        return cls(agent, {name: np.array(agent.history[name]) for name in SERIES})
+
+    def accuracy(self, exam: Rows, attack: Answers) -> float:
+        return float(((self.agent.score(exam) > 0) == attack).mean())
+
+
+def detection_section(runs: Mapping[str, Run], exam: Rows, attack: Answers) -> Section:
+    from sklearn import metrics
+
+    def measured(run: Run) -> list[float | None]:
+        scores = run.agent.score(exam)
+        said = scores > 0
+        precision, recall, f1, _ = metrics.precision_recall_fscore_support(
+            attack, said, average="binary", zero_division=0
+        )
+        both = attack.any() and not attack.all()
+        area = float(metrics.roc_auc_score(attack, scores)) if both else None
+        false_alarms = None if attack.all() else float(said[~attack].mean())
+        return [float((said == attack).mean()), precision, recall, f1, area, false_alarms]
+
+    table = Table(
+        title=f"Detection on {len(exam):,} held-out rows",
+        header=["agent", "accuracy", "precision", "recall", "F1", "ROC-AUC", "false-alarm rate"],
+        rows=[[name, *measured(run)] for name, run in runs.items()],
+    )
+    text = (
+        "This table measures detection. Rewards come from rows that the agent trains on, and the "
+        "forecast statistics say only how predictable its training log is."
+    )
+    return Section(title="DQN: detection", text=[text], blocks=[table])
+
+
+def comparison(
+    title: str, text: str, runs: Mapping[str, Run], exam: Rows, attack: Answers
+) -> Section:
+    rewards = {name: run.log["episode reward"] for name, run in runs.items()}
+    table = Table(
+        title="Totals",
+        header=["run", "accumulated reward", "mean reward", "steps", "held-out accuracy"],
+        rows=[
+            [
+                name,
+                float(rewards[name].sum()),
+                float(rewards[name].mean()),
+                int(run.log["total steps"][-1]),
+                run.accuracy(exam, attack),
+            ]
+            for name, run in runs.items()
+        ],
+    )
+    views = {
+        "Reward": lambda reward: reward,
+        "Accumulated reward": np.cumsum,
+        "Average reward so far": lambda reward: reward.cumsum() / np.arange(1, len(reward) + 1),
+    }
+    charts = [
+        chart(shown, "reward", [line(name, view(reward)) for name, reward in rewards.items()])
+        for shown, view in views.items()
+    ]
+    return Section(title=title, text=[text], blocks=[table, *charts])
+
+
+def importance_section(run: Run, exam: Rows, attack: Answers, seed: int) -> Section:
+    random = np.random.default_rng(seed)
+    kept = random.permutation(len(exam))[:SAMPLE]
+    rows, attack = exam[kept], attack[kept]
+    whole, losses = run.accuracy(rows, attack), np.zeros((len(rows.columns), REPEATS))
+    for at, cells in enumerate(rows.values.T.copy()):
+        for repeat in range(REPEATS):
+            rows.values[:, at] = random.permutation(cells)
+            losses[at, repeat] = whole - run.accuracy(rows, attack)
+        rows.values[:, at] = cells
+    top = np.argsort(-losses.mean(1), kind="stable")[:SHOWN]
+    bars = Line(
+        name="accuracy lost",
+        x=[rows.columns[at].name for at in top],
+        y=losses[top].mean(1).tolist(),
+        low=losses[top].min(1).tolist(),
+        high=losses[top].max(1).tolist(),
+    )
+    drawn = Chart(
+        title="Permutation importance",
+        kind="bars",
+        x_title="column",
+        y_title="accuracy lost",
+        lines=[bars],
+    )
+    text = (
+        f"The accuracy lost on {len(rows):,} held-out rows when one column is shuffled. Whiskers "
+        f"span {REPEATS} shuffles. Columns that repeat each other each seem to matter less."
+    )
+    return Section(title="DQN: which columns matter", text=[text], blocks=[drawn])
