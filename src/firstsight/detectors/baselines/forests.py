@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import PositiveInt
 
-from firstsight.capture.jit import kernel
 from firstsight.detectors.base import Arrays, Search
 from firstsight.detectors.baselines.classifier import (
     Answers,
     Classifier,
     ClassifierSettings,
 )
+from firstsight.detectors.baselines.jit import kernel
 from firstsight.errors import FirstsightError
 from firstsight.features.rows import Matrix
 from firstsight.maths.tails import Floats

@@ -43,7 +43,7 @@ class Dqn(Detector[DqnSettings]):
         self._reinforce(x, attack, lesson.validation, random)
 
     def _supervise(self, x: Matrix, attack: Answers, random: np.random.Generator) -> None:
-        """Teach the values that a faultless agent has, so that reinforcement starts near its goal."""
+        """Teach the values that a faultless agent has, so reinforcement starts near its goal."""
         settings, epochs = self.settings, self.settings.supervised_epochs
         epochs = min(40, 1 + 2_000_000 // len(x)) if epochs is None else epochs
         pupil = Learner(x.shape[1], settings.model_copy(update=SUPERVISED))

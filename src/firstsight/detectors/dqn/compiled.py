@@ -1,14 +1,17 @@
 """The game's rules and the learning loop, compiled: a batch of 16 is all overhead in PyTorch.
 
-Nothing here allocates or checks bounds. `Learner` makes the arrays and vouches for their shapes.
+Nothing here checks bounds. `Learner` makes the arrays and vouches for their shapes.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
+from numpy.typing import NDArray
 
-from firstsight.capture.jit import Array, kernel
+from firstsight.detectors.baselines.jit import kernel
+
+Array = NDArray[Any]
 
 RIGHT, WRONG = 10.0, -1.0
 ADAM_DECAY = 0.999

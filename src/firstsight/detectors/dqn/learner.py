@@ -4,9 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from firstsight.capture.jit import Array
 from firstsight.detectors.base import Arrays
-from firstsight.detectors.dqn.compiled import RIGHT, Brain, Layers, Net, Rates, Replay
+from firstsight.detectors.dqn.compiled import RIGHT, Array, Brain, Layers, Net, Rates, Replay
 from firstsight.detectors.dqn.settings import DqnSettings
 from firstsight.errors import FirstsightError
 from firstsight.features.rows import Matrix
