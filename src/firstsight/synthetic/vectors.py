@@ -1,44 +1,170 @@
 """Synthetic attack vectors for a table, made from its training rows alone."""
 
-from typing import Any
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from firstsight.features.rows import Matrix, Rows
+from firstsight.synthetic.invariants import Invariants
+
+Kind = Literal["resized", "retimed", "hybrid"]
+SHARES: dict[Kind, float] = {"resized": 0.45, "retimed": 0.1, "hybrid": 0.45}
+AMOUNT = re.compile(r"byte|size|len|pkt|packet|dur|rate|load|count|volume", re.IGNORECASE)
+TIMING = re.compile(
+    r"(?<![a-z])iat|jit|gap|in(t|ter)?.?(pkt|arriv)|interval|idle|active|rtt|delay|latency|wait"
+    r"|^dur|duration",
+    re.IGNORECASE,
+)
+RUN = 16
+"""Rows of a sequence that are put in another order together."""
+DRAWS = 6
+
+
+class Made(NamedTuple):
+    rows: Rows
+    kind: NDArray[np.str_]
+    parents: NDArray[np.intp]
+    """Two training rows for each row. They are the same one, except in a hybrid."""
+
+
+class _Draw(NamedTuple):
+    cells: Matrix
+    parents: NDArray[np.intp]
+    run: NDArray[np.intp]
 
 
 def attack_vectors(rows: Rows, family: NDArray[Any], count: int, seed: int) -> Rows:
-    """Half are rows with some amounts moved, half are hybrids of two rows."""
-    random = np.random.default_rng(seed)
-    made = [moved(rows, count // 2, random), hybrids(rows, family, count - count // 2, random)]
-    return Rows(rows.columns, np.concatenate(made))
+    """`count` rows of every kind that the table allows; fewer if it allows hardly any change."""
+    return Maker.of(rows, family, seed).make(count).rows
 
 
-def moved(rows: Rows, count: int, random: np.random.Generator) -> Matrix:
-    """Multiply a few numbers of a row, within each column's range; whole counts stay whole."""
-    values = rows.values[random.integers(len(rows), size=count)]
-    known = np.ma.masked_invalid(rows.values)
-    low, high = known.min(0).filled(0), known.max(0).filled(0)
-    whole = (known == known.round()).all(0).filled(True)
-    factor = np.exp(random.normal(0, 2, values.shape))
-    anywhere = np.sinh(random.uniform(np.arcsinh(low), np.arcsinh(high), values.shape))
-    changed = np.clip(np.where(values == 0, anywhere, values * factor), low, high)
-    chosen = _some(values.shape, 0.05, 0.3, random) & ~rows.categorical
-    return np.where(chosen, np.where(whole, changed.round(), changed), values).astype(np.float32)
+@dataclass(frozen=True)
+class Maker:
+    rows: Rows
+    family: NDArray[Any]
+    invariants: Invariants
+    random: np.random.Generator
+
+    @classmethod
+    def of(cls, rows: Rows, family: NDArray[Any], seed: int) -> "Maker":
+        return cls(rows, family, Invariants.of(rows), np.random.default_rng(seed))
+
+    @property
+    def kinds(self) -> list[Kind]:
+        """The kinds that these rows allow."""
+        timed = self._named(TIMING).any() or not self.rows.starts().all()
+        allowed = {"resized": self.invariants.free.any(), "retimed": timed, "hybrid": True}
+        return [kind for kind in SHARES if allowed[kind]]
+
+    def make(self, count: int, kinds: Sequence[Kind] = ()) -> Made:
+        """Rows of the given `kinds` in equal numbers, or else the mix that `learn` uses."""
+        shares = {kind: 1 if kinds else SHARES[kind] for kind in kinds or self.kinds}
+        ways = {"resized": self._resized, "retimed": self._retimed, "hybrid": self._hybrids}
+        parts: list[Made] = []
+        left = sum(shares.values())
+        for kind, share in shares.items():
+            wanted = round((count - sum(len(part.rows) for part in parts)) * share / left)
+            parts += self._valid(kind, ways[kind], wanted)
+            left -= share
+        rows, kind_of, parents = zip(*parts, strict=True)
+        return Made(Rows.concat(rows), np.concatenate(kind_of), np.concatenate(parents))
+
+    def _valid(self, kind: Kind, draw: Callable[[int], _Draw], wanted: int) -> list[Made]:
+        """Draw until enough rows are valid, and are not their own parents over again."""
+        parts, share = [], 0.8
+        in_order = kind == "retimed" and not self.rows.starts().all()
+        only_order = in_order and not self._named(TIMING).any()
+        for _ in range(DRAWS):
+            cells, parents, run = draw(int(wanted / share) + RUN)
+            valid = self.invariants.mend(cells)
+            # A computed column may differ from its parent's by rounding alone.
+            telling = self.invariants.free | self.rows.categorical
+            for parent in () if only_order else parents.T[: 1 + (kind == "hybrid")]:
+                valid &= _differ(cells[telling], self.rows.values[parent].T[telling])
+            kept = np.flatnonzero(valid)[:wanted]
+            sequence = run[kept].astype(np.int64) if in_order else None
+            rows = Rows(self.rows.columns, cells.T[kept], sequence)
+            parts.append(Made(rows, np.full(len(kept), kind), parents[kept]))
+            wanted, share = wanted - len(kept), max(0.9 * float(valid.mean()), 0.25)
+            if not wanted:
+                break
+        return parts
+
+    def _resized(self, count: int) -> _Draw:
+        """Multiply an amount and a few other numbers of a row; a 0 moves anywhere in its range."""
+        parents = self.random.integers(len(self.rows), size=count)
+        cells, known = self._cells(parents), self.invariants
+        amounts = self._named(AMOUNT)
+        chosen = self._some(count, 0.05, 0.3, amounts if amounts.any() else known.free)
+        for at in np.flatnonzero(known.free).tolist():
+            where = np.flatnonzero(chosen[at])
+            old, ends = cells[at, where], np.arcsinh([known.low[at], known.high[at]])
+            anywhere = np.sinh(self.random.uniform(ends[0], ends[1], len(old)))
+            scaled = old * self.random.lognormal(0, 2, len(old))
+            cells[at, where] = self._within(at, np.where(old == 0, anywhere, scaled))
+        return _Draw(cells, np.column_stack([parents, parents]), np.arange(count))
+
+    def _retimed(self, count: int) -> _Draw:
+        """Stretch or squeeze a row's times together, and shake each; reorder sequences."""
+        parents, run = self._shuffled_runs(count)
+        cells = self._cells(parents)
+        pace = self.random.lognormal(0, 2, run.max() + 1)[run]
+        for at in np.flatnonzero(self._named(TIMING)).tolist():
+            cells[at] = self._within(at, cells[at] * pace * self.random.lognormal(0, 0.5, len(run)))
+        return _Draw(cells, np.column_stack([parents, parents]), run)
+
+    def _shuffled_runs(self, count: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Stretches of the training sequences, each in a new order, and each row's stretch."""
+        starts = self.rows.starts()
+        number = starts.cumsum()
+        ends = np.searchsorted(number, number, "right")
+        first = self.random.integers(len(self.rows), size=count)
+        lengths = np.minimum(ends[first] - first, RUN)
+        run = np.repeat(np.arange(count), lengths)[:count]
+        parents = first[run] + np.arange(count) - (lengths.cumsum() - lengths)[run]
+        return parents[np.lexsort((self.random.random(count), run))], run
+
+    def _hybrids(self, count: int) -> _Draw:
+        """Splice rows of two attack families; of the only one and the baseline; or else of the
+        baseline alone."""
+        numbers, sizes = np.unique(self.family, return_counts=True)
+        attacks = np.flatnonzero(numbers)
+        if len(attacks) > 1:
+            first = self.random.integers(len(attacks), size=count)
+            second = (first + self.random.integers(1, len(attacks), count)) % len(attacks)
+            pairs = attacks[np.column_stack([first, second])]
+        else:
+            pairs = np.tile([len(numbers) - 1, 0], (count, 1))
+        places = (sizes.cumsum() - sizes)[pairs] + self.random.integers(sizes[pairs])
+        parents = np.argsort(self.family, kind="stable")[places]
+        taken = self._some(count, 0.2, 0.5, np.ones(len(self.rows.columns), bool))
+        cells = np.where(taken, self._cells(parents[:, 1]), self._cells(parents[:, 0]))
+        return _Draw(cells, parents, np.arange(count))
+
+    def _cells(self, parents: NDArray[np.intp]) -> Matrix:
+        return self.rows.values[parents].T.copy()
+
+    def _named(self, pattern: re.Pattern[str]) -> NDArray[np.bool_]:
+        known = self.invariants
+        return known.free & np.array([bool(pattern.search(name)) for name in known.names])
+
+    def _within(self, at: int, values: NDArray[Any]) -> NDArray[Any]:
+        known = self.invariants
+        return (values.round() if known.whole[at] else values).clip(known.low[at], known.high[at])
+
+    def _some(
+        self, count: int, least: float, most: float, one_of: NDArray[np.bool_]
+    ) -> NDArray[np.bool_]:
+        """Per row, a random share of the columns, and always one of `one_of`."""
+        draw = self.random.random((len(one_of), count), np.float32)
+        chosen = draw < self.random.uniform(least, most, count).astype(np.float32)
+        chosen[self.random.choice(np.flatnonzero(one_of), count), np.arange(count)] = True
+        return chosen
 
 
-def hybrids(rows: Rows, family: NDArray[Any], count: int, random: np.random.Generator) -> Matrix:
-    """Splice two rows: of known attack families where there are any, else of the baseline."""
-    families = np.unique(family[family != 0]) if family.any() else np.zeros(1, int)
-    chance = np.isin(family, families) / np.bincount(family)[family]
-    first, second = rows.values[random.choice(len(rows), (2, count), p=chance / chance.sum())]
-    return np.where(_some(first.shape, 0.2, 0.5, random), second, first)
-
-
-def _some(
-    shape: tuple[int, ...], least: float, most: float, random: np.random.Generator
-) -> NDArray[np.bool_]:
-    """Per row, a random share of the columns, and never none."""
-    draw = random.random(shape)
-    return (draw < random.uniform(least, most, (shape[0], 1))) | (draw == draw.min(1)[:, None])
+def _differ(cells: Matrix, others: Matrix) -> NDArray[np.bool_]:
+    return np.asarray(((cells != others) & ~(np.isnan(cells) & np.isnan(others))).any(0))

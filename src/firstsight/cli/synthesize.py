@@ -1,0 +1,57 @@
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, cast
+
+import typer
+
+from firstsight.cli import options
+from firstsight.cli.screen import working
+
+if TYPE_CHECKING:
+    from firstsight.read import ReadOptions
+    from firstsight.synthetic.vectors import Kind
+
+
+@options.reads
+def synthesize(
+    inputs: options.Inputs,
+    output: options.Output = "-",
+    kind: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME,...", help="resized, retimed or hybrid. [default: all]"),
+    ] = None,
+    count: Annotated[int, typer.Option(metavar="N", help="How many rows to make.")] = 10_000,
+    label: options.Label = None,
+    benign: options.Benign = None,
+    seed: options.Seed = None,
+    as_table: options.AsTable = False,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also write the distances as a page.")
+    ] = None,
+    *,
+    reading: "ReadOptions",
+) -> None:
+    """Make synthetic attack rows or flow records, and measure how far out they lie."""
+    from rich.console import Console
+
+    from firstsight.lab import synthesis
+    from firstsight.lab.provenance import provenance
+    from firstsight.lab.report import write_report
+    from firstsight.lab.terminal import show
+    from firstsight.write import write
+
+    for target in (output, report):
+        options.keep_inputs(inputs, target)
+    chosen = options.learn_options(label=label, benign=benign, seed=seed)
+    kinds = cast(
+        "list[Kind]", [n.strip().lower() for typed in kind or () for n in typed.split(",")]
+    )
+    with working():
+        reading = replace(reading, as_table=as_table)
+        made = synthesis.synthesize(inputs, count, kinds, chosen, reading)
+        write([made.rows], output)
+    sections = made.sections()
+    show(sections, Console(stderr=output == "-"))
+    if report:
+        sections.append(provenance(inputs, chosen.seed).section())
+        write_report("Synthetic attacks", sections, report)

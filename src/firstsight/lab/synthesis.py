@@ -1,0 +1,157 @@
+"""`synthesize`."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from firstsight import progress, words
+from firstsight.errors import FirstsightError
+from firstsight.features.encoding import columns_of, encode
+from firstsight.features.rows import Rows
+from firstsight.lab.sections import Chart, Line, Section, Table
+from firstsight.maths import splits
+from firstsight.maths.tails import Floats
+from firstsight.pipeline.labels import families, family_of
+from firstsight.pipeline.learn_table import FEWEST_ROWS, labelled
+from firstsight.pipeline.learning import check
+from firstsight.pipeline.options import LearnOptions
+from firstsight.read import Input, ReadOptions, open_inputs
+from firstsight.synthetic.distance import MOST_REFERENCES, distances
+from firstsight.synthetic.frames import flow_features, flows_of, table_of
+from firstsight.synthetic.vectors import SHARES, Kind, Maker
+
+log = logging.getLogger(__name__)
+
+MOST_MADE = 1_000_000
+MOST_MEASURED = 2000
+BENIGN = "real benign, held out"
+ADDED = ("synthetic_kind", "parent_row", "other_parent_row")
+
+
+@dataclass(frozen=True)
+class Synthesis:
+    rows: pl.DataFrame
+    """With `synthetic_kind`, `parent_row` and, for a hybrid, `other_parent_row`, counted from 0."""
+    relations: list[str]
+    """That were found in the training rows, and kept."""
+    distances: dict[str, Floats]
+    """To the nearest training row, for a sample of each kind and of real held-out rows."""
+
+    def sections(self) -> list[Section]:
+        far = np.quantile(self.distances[BENIGN], 0.99) if BENIGN in self.distances else np.inf
+        table = Table(
+            title="Distance to the nearest training row",
+            header=["Rows", "Measured", "5%", "Median", "95%", "Beyond benign"],
+            rows=[
+                [name, len(d), *np.quantile(d, [0.05, 0.5, 0.95]), float((d > far).mean())]
+                for name, d in self.distances.items()
+            ],
+            note=f"Euclidean, in scaled columns, to at most {MOST_REFERENCES:,} training rows. "
+            "Beyond benign: the share that lies further out than 99% of held-out benign rows.",
+        )
+        shares = np.linspace(0, 0.99, 100)
+        lines = [
+            Line(name=name, x=np.quantile(d, shares).tolist(), y=shares.tolist())
+            for name, d in self.distances.items()
+        ]
+        chart = Chart(title="Distances", x_title="Distance", y_title="Share nearer", lines=lines)
+        made = f"{words.count(len(self.rows), 'synthetic row')}. They are not observed attacks."
+        kept = ["; ".join(self.relations) or "None was found, besides ranges and whole counts."]
+        return [
+            Section(title="Synthetic attacks", text=[made], blocks=[table, chart]),
+            Section(title="Relations kept", text=kept),
+        ]
+
+
+def synthesize(
+    inputs: Input | Sequence[Input],
+    count: int = 10_000,
+    kinds: Sequence[Kind] = (),
+    options: LearnOptions | None = None,
+    reading: ReadOptions | None = None,
+) -> Synthesis:
+    """Make `count` rows from 85% of the input; the rest shows how far real new rows lie.
+
+    Without `kinds`, all that the input allows. `options` gives the label and the seed.
+    """
+    options = options or LearnOptions()
+    check(options)
+    if not 0 < count <= MOST_MADE:
+        raise FirstsightError(f"the count must be from 1 to {MOST_MADE:,}")
+    if unknown := [kind for kind in kinds if kind not in SHARES]:
+        raise FirstsightError(f"there is no kind {unknown[0]!r}; there are {words.listing(SHARES)}")
+    source = open_inputs(inputs, replace(reading or ReadOptions(), label=options.label))
+    frame, flows = source.collect(), source.kind == "flows"
+    if len(frame) < FEWEST_ROWS:
+        raise FirstsightError(f"{len(frame)} rows are too few; it takes {FEWEST_ROWS} or more")
+    if flows:
+        frame = frame.with_row_index("row").sort("src_ip", "start", maintain_order=True)
+        number, family = frame["row"].to_numpy(), _flow_families(frame, options)
+        split = splits.by_time(frame["start"].to_numpy(), validation=0)
+        features = flow_features(frame)
+    else:
+        features, family, _ = labelled(frame.drop(ADDED, strict=False), options)
+        number, split = np.arange(len(frame)), splits.stratified(family, options.seed, validation=0)
+    if not len(split.train):
+        raise FirstsightError("the input has too few distinct rows or times to hold some out")
+    rows = encode(features, columns_of(features[split.train]))
+    if flows:
+        rows = replace(rows, sequence=frame["src_ip"].rle_id().cast(pl.Int64).to_numpy())
+    progress.report("making rows")
+    maker = Maker.of(rows[split.train], family[split.train], options.seed)
+    made = maker.make(count, _possible(maker, kinds))
+    if not len(made.rows):
+        raise FirstsightError("the input's rows are too much alike to make new ones from")
+    if len(made.rows) < count:
+        log.warning("Only %s were both valid and new.", words.count(len(made.rows), "row"))
+    if flows:
+        out = flows_of(made, frame[split.train])
+        written = encode(out.with_columns(gap=made.rows.values[:, -1]), rows.columns)
+    else:
+        out, written = table_of(made, features[split.train]), made.rows
+    first, second = number[split.train][made.parents].astype(np.int64).T
+    other = pl.Series(second).set(pl.Series(made.kind != "hybrid"), None)
+    out = out.with_columns(map(pl.Series, ADDED, (made.kind, first, other)))
+    attack = family[split.test] != 0
+    groups: dict[str, Rows] = {kind: written[made.kind == kind] for kind in SHARES}
+    groups[BENIGN] = rows[split.test[~attack]]
+    groups["real attacks, held out"] = rows[split.test[attack]]
+    return Synthesis(out, maker.invariants.spelt(), _measured(groups, maker.rows))
+
+
+def _flow_families(flows: pl.DataFrame, options: LearnOptions) -> NDArray[np.int32]:
+    if options.label is None:
+        return np.zeros(len(flows), np.int32)
+    known = families(flows["label"], options.label, options.benign)
+    return flows.select(family_of(pl.col("label"), known)).to_series().to_numpy()
+
+
+def _possible(maker: Maker, asked: Sequence[Kind]) -> Sequence[Kind]:
+    lacking = {
+        "resized": "the input has no number that varies",
+        "retimed": "the table has no column named for gaps, jitter or timing",
+    }
+    for kind in asked or SHARES:
+        if kind not in maker.kinds:
+            if asked:
+                raise FirstsightError(f"no {kind} rows can be made: {lacking[kind]}")
+            log.info("No %s rows: %s.", kind, lacking[kind])
+    attacks = np.count_nonzero(np.unique(maker.family))
+    if attacks < 2 and "hybrid" in (asked or SHARES):
+        parents = "the one attack family with the baseline" if attacks else "rows of the baseline"
+        log.info("Hybrids splice %s, for want of two labelled attack families.", parents)
+    return asked or maker.kinds
+
+
+def _measured(groups: dict[str, Rows], training: Rows) -> dict[str, Floats]:
+    progress.report("measuring distances")
+    random = np.random.default_rng(0)
+    return {
+        name: distances(rows[random.permutation(len(rows))[:MOST_MEASURED]], training)
+        for name, rows in groups.items()
+        if len(rows)
+    }

@@ -1,0 +1,157 @@
+"""How good a configuration is: what it scores on each inner fold, after learning from the rest."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from firstsight import progress, words
+from firstsight.errors import FirstsightError
+from firstsight.features.encoding import columns_of, encode
+from firstsight.maths import metrics, splits
+from firstsight.maths.tails import Floats
+from firstsight.model import Model
+from firstsight.pipeline.labels import families, family_of
+from firstsight.pipeline.learn_network import FEWEST_SECONDS, busy_seconds, learn_network
+from firstsight.pipeline.learn_table import MOST_SYNTHETIC, fit_table
+from firstsight.pipeline.learning import spooled
+from firstsight.pipeline.options import LearnOptions
+from firstsight.pipeline.scoring import score
+from firstsight.synthetic.frames import table_of
+from firstsight.synthetic.vectors import Maker
+
+log = logging.getLogger(__name__)
+
+Metric = Literal["pr-auc", "roc-auc", "recall-at-rate", "f1", "accuracy"]
+Fold = Callable[[LearnOptions], tuple[Model, metrics.Flags, Floats]]
+"""Learns, and gives the model, which of its test rows are attacks, and their scores."""
+
+
+@dataclass(frozen=True)
+class Fitness:
+    folds: list[Fold]
+    metric: Metric
+    method: str
+    """What the folds are, for a reader."""
+    digest: str
+    """Of the rows and their labels."""
+
+    def __post_init__(self) -> None:
+        if self.metric not in (known := get_args(Metric)):
+            raise FirstsightError(f"no metric {self.metric!r}; there are {words.listing(known)}")
+
+    def __call__(self, options: LearnOptions) -> list[float]:
+        values = []
+        for fold in self.folds:
+            with _quietly():
+                model, attack, scores = fold(options)
+            alert = scores > model.facts.threshold
+            found = metrics.measure(attack, scores, alert, options.false_alarm_rate)
+            values.append(found[self.metric.replace("-", "_")])
+        return values
+
+
+def table_fitness(
+    features: pl.DataFrame,
+    family: NDArray[np.int32],
+    options: LearnOptions,
+    count: int,
+    metric: Metric,
+    unseen: bool,
+) -> Fitness:
+    """Repeats of a row share its fold, or the search would reward learning rows by heart."""
+    _, first, same = np.unique(features.hash_rows(), return_index=True, return_inverse=True)
+    if len(first) < count:
+        raise FirstsightError(f"the table has too few distinct rows for {count} folds")
+    fold = np.empty(len(first), int)
+    for number, split in enumerate(splits.folds(family[first], count, 1, options.seed)):
+        fold[split.test] = number
+    fold = fold[same]
+    method = f"{count} stratified inner folds, with repeats of a row kept in one fold"
+    if unseen:
+        attacks = np.unique(family[family != 0])
+        if len(attacks) < count:
+            found = words.count(len(attacks), "attack family", "attack families")
+            raise FirstsightError(f"{found} cannot be left out in turn over {count} folds")
+        fold = np.where(family != 0, np.searchsorted(attacks, family) % count, fold)
+        method = f"{count} inner folds, each tested on attack families that it did not learn"
+    if not family.any():
+        log.info("No known attacks, so configurations are judged on synthetic ones.")
+        method += "; with no labels, the attacks are synthetic, and real ones may rank otherwise"
+    elif any(len(np.unique(family[fold == n] != 0)) < 2 for n in range(count)):
+        raise FirstsightError(f"there are too few distinct attack or benign rows for {count} folds")
+    folds = [_table_fold(features, family, fold == n, options.seed + 2 + n) for n in range(count)]
+    return Fitness(folds, metric, method, _digest(features, family))
+
+
+def _table_fold(
+    features: pl.DataFrame, family: NDArray[np.int32], tested: metrics.Flags, seed: int
+) -> Fold:
+    test, attack = features.filter(tested), family[tested] != 0
+    if not family.any():
+        maker = Maker.of(encode(test, columns_of(test)), family[tested], seed)
+        made = table_of(maker.make(min(len(test), MOST_SYNTHETIC)), test)
+        if made.is_empty():
+            raise FirstsightError("the rows are too much alike to make attacks from; give --label")
+        test, attack = pl.concat([test, made]), np.arange(len(test) + len(made)) >= len(test)
+
+    def run(options: LearnOptions) -> tuple[Model, metrics.Flags, Floats]:
+        model = fit_table(features.filter(~tested), family[~tested], options)
+        return model, attack, model.ensemble.score(encode(test, model.facts.columns))
+
+    return run
+
+
+def flow_fitness(flows: pl.DataFrame, options: LearnOptions, count: int, metric: Metric) -> Fitness:
+    """Time is cut into `count + 1` stretches. Each but the first is judged by all before it."""
+    assert options.label
+    known = families(flows["label"], options.label, options.benign)
+    attack = family_of(pl.col("label"), known) != 0
+    seconds = busy_seconds(flows.lazy().filter(~attack))
+    if len(seconds) < FEWEST_SECONDS * (count + 1):
+        raise FirstsightError(f"the flow log is too short for {count} folds in time")
+    cuts = seconds.gather(np.arange(1, count + 1) * len(seconds) // (count + 1))
+    stretch = cuts.search_sorted(flows["start"], "right").to_numpy()
+    marks = flows.select(attack).to_series().to_numpy()
+    usable = [n for n in range(1, count + 1) if marks[stretch == n].any()]
+    if not usable:
+        raise FirstsightError(
+            "no labelled attack comes late enough to be tested; --as-table ignores time"
+        )
+
+    def fold(number: int) -> Fold:
+        def run(options: LearnOptions) -> tuple[Model, metrics.Flags, Floats]:
+            model = learn_network(spooled([flows.filter(stretch < number)], options), options)
+            scored = score(flows.filter(stretch == number), model)
+            return model, marks[stretch == number], scored["score"].to_numpy()
+
+        return run
+
+    method = f"the {len(usable)} of {count} time-ordered inner folds that hold attacks"
+    return Fitness([fold(n) for n in usable], metric, method, _digest(flows.drop("file"), marks))
+
+
+def _digest(frame: pl.DataFrame, family: NDArray[np.generic]) -> str:
+    digest = hashlib.sha256(family.tobytes())
+    for part in frame.iter_slices():
+        digest.update(part.write_csv().encode())
+    return digest.hexdigest()
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """What `learn` has to say about a fold would be said again for every trial."""
+    notes = logging.getLogger("firstsight")
+    level = notes.level
+    notes.setLevel(logging.ERROR)
+    try:
+        with progress.listening(lambda _: None):
+            yield
+    finally:
+        notes.setLevel(level)

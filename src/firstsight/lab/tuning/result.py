@@ -1,0 +1,94 @@
+"""What a search found."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from firstsight import words
+from firstsight.errors import needing
+from firstsight.files import replacing
+from firstsight.lab.sections import Chart, Line, Section, Table
+from firstsight.lab.tuning.space import Space
+from firstsight.pipeline.options import LearnOptions
+
+UNTUNED, OLFOA = "untuned", "OLFOA"
+
+
+class Trial(NamedTuple):
+    options: LearnOptions
+    folds: list[float]
+
+    @property
+    def score(self) -> float:
+        return fmean(self.folds)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    space: Space
+    metric: str
+    method: str
+    trials: dict[str, list[Trial]]
+    """By search, in the order they were tried."""
+
+    @property
+    def options(self) -> LearnOptions:
+        """OLFOA's best, or the untuned options unless it beat them."""
+        return _best(self.trials[UNTUNED] + self.trials[OLFOA]).options
+
+    def save(self, path: str | Path) -> None:
+        """Write the file that `learn --settings` takes."""
+        with needing("tune"):
+            import tomli_w
+        given = self.options.model_dump(exclude_defaults=True, exclude_none=True)
+        with replacing(Path(path)) as draft:
+            draft.write_text(tomli_w.dumps(given), encoding="utf-8")
+
+    def sections(self) -> list[Section]:
+        plain, budget = self.trials[UNTUNED][0], len(self.trials[OLFOA])
+        best = {name: _best(trials) for name, trials in self.trials.items()}
+        table = Table(
+            title=f"Best inner {self.metric}",
+            header=["Search", "Trials", "Mean", "Over untuned", "Worst fold", "Best fold"],
+            rows=[
+                [n, len(self.trials[n]), t.score, t.score - plain.score, min(t.folds), max(t.folds)]
+                for n, t in best.items()
+            ],
+            note="A search's best score is optimistic, since it was chosen on these folds, and a "
+            "gain below the spread of the folds may be luck. Measure on rows that tune never saw.",
+        )
+        lines = [
+            Line(
+                name=name,
+                x=[float(number + 1) for number in range(budget)],
+                y=list(accumulate((t.score for t in trials * (budget // len(trials))), max)),
+            )
+            for name, trials in self.trials.items()
+        ]
+        chart = Chart(title="Best so far", x_title="Trials", y_title=self.metric, lines=lines)
+        method = f"Fitness is the mean {self.metric} over {self.method}."
+        return [Section(title="Tuning", text=[method], blocks=[table, chart]), self._choice()]
+
+    def _choice(self) -> Section:
+        chosen, space = self.options, self.space
+        if chosen is space.untuned:
+            text = ["OLFOA did not beat the untuned configuration, which stays."]
+            return Section(title="Result", text=text)
+        text = ["OLFOA's best configuration."]
+        if dropped := [name for name in space.columns if name not in chosen.features]:
+            text.append(
+                f"It leaves out {len(dropped)} of {len(space.columns)} columns, which an attack "
+                f"unlike those tested may yet show in: {words.listing(dropped, most=20)}."
+            )
+        table = Table(
+            title="Settings",
+            header=["Setting", "Untuned", "Tuned"],
+            rows=[[a.name, a.untuned, chosen.settings[a.member][a.setting]] for a in space.axes],
+        )
+        return Section(title="Result", text=text, blocks=[table] if space.axes else [])
+
+
+def _best(trials: list[Trial]) -> Trial:
+    return max(trials, key=lambda trial: trial.score)

@@ -1,0 +1,92 @@
+"""Made rows in the form of what they were made from: a table's columns, or flow records."""
+
+import numpy as np
+import polars as pl
+
+from firstsight import schema
+from firstsight.features.encoding import LARGEST, encode
+from firstsight.synthetic.vectors import Made
+
+SIDES = ("src_", "dst_")
+AMOUNTS = ("duration", *(s + n for n in ("packets", "bytes", "payload") for s in SIDES))
+KEPT = ("src_ip", "src_port", "dst_ip", "dst_port", "protocol", "service", "state")
+"""What a made flow has from its first parent. It has no ids or names: no sensor saw it."""
+LEAST_HEADER = 20
+
+c = pl.col
+
+
+def table_of(made: Made, training: pl.DataFrame) -> pl.DataFrame:
+    """`training` holds the rows that `made.parents` count. A cell that is a parent's is copied
+    from that parent, so it keeps its spelling and all its digits."""
+    columns = []
+    for column, cells in zip(made.rows.columns, made.rows.values.T, strict=True):
+        own = training[column.name]
+        first, second = (own.gather(parents) for parents in made.parents.T)
+        if column.levels is None:
+            # By way of text, so that 0.1 in single precision is 0.1 in double.
+            new = pl.Series(np.where(cells >= LARGEST / 2, np.inf, cells), nan_to_null=True)
+            new = new.cast(pl.String).cast(pl.Float64).cast(own.dtype, strict=False)
+            for parent in (first, second):
+                new = parent.zip_with(pl.Series(parent.cast(pl.Float32).to_numpy() == cells), new)
+        else:
+            code = encode(second.to_frame(), [column]).values[:, 0]
+            new = second.zip_with(pl.Series(np.isclose(code, cells, equal_nan=True)), first)
+        columns.append(new.alias(column.name))
+    return pl.DataFrame(columns)
+
+
+def flow_features(flows: pl.DataFrame) -> pl.DataFrame:
+    """What may change in flows that are sorted by host and time, with each host's gaps."""
+    gap = c("start").diff().over("src_ip").dt.total_microseconds().fill_null(0) / 1e6
+    amounts = flows.select(*AMOUNTS, "packets", "bytes", gap=gap)
+    recorded = [cells.name for cells in amounts if cells.null_count() < len(cells)]
+    summed = [n for n in ("packets", "bytes") if all(side + n in recorded for side in SIDES)]
+    return amounts.select(recorded).drop(summed)
+
+
+def flows_of(made: Made, training: pl.DataFrame) -> pl.DataFrame:
+    """Flow records for rows that were made from `flow_features(training)`."""
+    new = table_of(made, flow_features(training))
+    old = training[made.parents[:, 0]]
+    # A side that was silent or unrecorded stays so, which keeps the parent's state true.
+    amounts = [
+        pl.when(old[name] > 0).then(c(name).fill_null(old[name])).otherwise(old[name]).alias(name)
+        for name in new.drop("gap").columns
+    ]
+    run = pl.lit(pl.Series(made.rows.starts().cumsum()))
+    gaps = pl.duration(microseconds=(c("gap") * 1e6).cast(pl.Int64).cum_sum().over("run"))
+    flows = new.with_columns(*amounts, *old.select("start", *KEPT), run=run).with_columns(
+        start=c("start").min().over("run") + gaps, sensor=pl.lit("synthetic")
+    )
+    flows = schema.conform(flows)
+    for side in SIDES:
+        flows = _plausible(flows, training, side, old)
+    sums = {n: (c(f"src_{n}") + c(f"dst_{n}")).fill_null(c(n)) for n in ("packets", "bytes")}
+    flows = flows.with_columns(**sums)
+    packets = _packets(training, "")
+    return flows.with_columns(packets=(c("src_packets") + c("dst_packets")).fill_null(packets))
+
+
+def _plausible(
+    flows: pl.DataFrame, training: pl.DataFrame, side: str, old: pl.DataFrame
+) -> pl.DataFrame:
+    """A side that spoke sends something, in packets of a real size, and headers round its data."""
+    size, packets, payload = (side + name for name in ("bytes", "packets", "payload"))
+    room = (c(size) - LEAST_HEADER * c(packets)).clip(0).fill_null(c(payload))
+    return (
+        flows.with_columns(c(size).replace(0, None).fill_null(old[size]))
+        .with_columns(_packets(training, side).alias(packets))
+        .with_columns(c(payload).clip(upper_bound=room))
+    )
+
+
+def _packets(training: pl.DataFrame, side: str) -> pl.Expr:
+    """The nearest count of packets that gives a mean size like the training flows'."""
+    size, packets = c(f"{side}bytes"), c(f"{side}packets")
+    each = training.filter(size > 0, packets > 0).select(size / packets).to_series().to_numpy()
+    if not len(each):
+        return packets
+    fewest, most = (size / each.max()).ceil(), (size / each.min()).floor()
+    fitting = packets.clip(upper_bound=most.cast(pl.Int64)).clip(fewest.cast(pl.Int64))
+    return pl.when(size > 0).then(fitting).otherwise(packets)

@@ -1,0 +1,125 @@
+import math
+
+import numpy as np
+import optuna
+import polars as pl
+import pytest
+from made import flows, table
+from typer.testing import CliRunner
+
+from firstsight import LearnOptions, learn
+from firstsight.cli import app
+from firstsight.errors import FirstsightError
+from firstsight.lab.tuning import fitness, olfoa, tune, tune_table
+
+QUICK = LearnOptions(members=["trees"], settings={"trees": {"trees": 5}}, synthetic=False)
+FEATURES = pl.concat([table(240), table(60, seed=1, odd=True)])
+FAMILY = np.repeat([0, 1, 2], [240, 30, 30])
+OPTIMUM = np.array([0.8, 0.3, 0.9, 0.65])
+
+
+def sphere(x):
+    return np.square(x).sum()
+
+
+def ackley(x):
+    return -20 * np.exp(-0.2 * np.sqrt(sphere(20 * x) / 4)) - np.exp(np.cos(40 * np.pi * x).mean())
+
+
+@pytest.mark.parametrize("function", [sphere, ackley])
+def test_olfoa_beats_random_search_away_from_the_origin(function):
+    def least(sampler):
+        study = optuna.create_study(sampler=sampler)
+        study.optimize(
+            lambda t: function(np.array([t.suggest_float(n, 0, 1) for n in "abcd"]) - OPTIMUM), 60
+        )
+        return study.best_value
+
+    wins = [least(olfoa.Olfoa(60, s)) < least(optuna.samplers.RandomSampler(s)) for s in range(10)]
+    assert sum(wins) >= 8
+
+
+def test_the_levy_step_is_mantegnas():
+    top = math.gamma(2.5) * math.sin(0.75 * math.pi)
+    sigma = (top / (math.gamma(1.25) * 1.5 * 2**0.25)) ** (2 / 3)
+    u, v = np.random.default_rng(1).standard_normal((2, 200_000))
+    steps = olfoa.levy(np.random.default_rng(1), 200_000)
+    assert np.allclose(steps, sigma * u / np.abs(v) ** (2 / 3), rtol=1e-4)
+    assert (abs(steps) > 3).sum() / (abs(steps) > 12).sum() == pytest.approx(4**1.5, rel=0.1)
+
+
+def test_points_bounce_and_the_swarm_shrinks():
+    assert np.allclose(olfoa.reflected(np.array([-0.2, 0.3, 1.1, 2.4])), [0.2, 0.3, 0.9, 0.4])
+    assert np.allclose(olfoa.generations(28, 9), [(9, 0.9), (6, 0.65), (4, 0.4)])
+
+
+@pytest.mark.parametrize("killed_at", [5, 11, 14])
+def test_a_resumed_run_is_an_unbroken_one(tmp_path, monkeypatch, killed_at):
+    calls = []
+
+    def scores(_, options):
+        calls.append(options)
+        if len(calls) == killed_at:
+            raise KeyboardInterrupt
+        return [options.settings["trees"].get("column_share", 0)] * 2
+
+    monkeypatch.setattr(fitness.Fitness, "__call__", scores)
+    study = tmp_path / "what? 100%.study"
+    with pytest.raises(KeyboardInterrupt):
+        tune_table(FEATURES, FAMILY, QUICK, 5, 2, study=study)
+    resumed = tune_table(FEATURES, FAMILY, QUICK, 5, 2, study=study)
+    assert len(calls) == 1 + 3 * 5 + 1
+    assert resumed.trials == tune_table(FEATURES, FAMILY, QUICK, 5, 2).trials
+    with pytest.raises(FirstsightError, match="differs in its input"):
+        tune_table(FEATURES[1:], FAMILY[1:], QUICK, 5, 2, study=study)
+    with pytest.raises(FirstsightError, match="differs in its options"):
+        tune_table(FEATURES, FAMILY, QUICK.but(seed=1), 5, 2, study=study)
+
+
+def test_another_file_is_not_taken_for_a_study(tmp_path):
+    (notes := tmp_path / "notes").write_text("keep me")
+    with pytest.raises(FirstsightError, match="not a study"):
+        tune_table(FEATURES, FAMILY, QUICK, 1, 2, study=notes)
+    assert notes.read_text() == "keep me"
+
+
+def test_folds_share_no_row_and_can_leave_families_out(monkeypatch):
+    seen, fit = [], fitness.fit_table
+    monkeypatch.setattr(fitness, "fit_table", lambda *given: seen.append(given) or fit(*given))
+    twice = pl.concat([FEATURES, FEATURES])
+    fitness.table_fitness(twice, np.tile(FAMILY, 2), QUICK, 2, "f1", unseen=True)(QUICK)
+    assert [set(family) for _, family, _ in seen] == [{0, 2}, {0, 1}]
+    assert not set(seen[0][0]["wait"]) & set(seen[1][0]["wait"])
+
+
+def test_without_labels_it_says_that_the_attacks_are_synthetic():
+    found = tune_table(table(600), np.zeros(600, int), QUICK.but(synthetic=True), 2, 2, False)
+    assert "synthetic" in found.sections()[0].text[0]
+    assert found.trials["untuned"][0].score > 0.6
+
+
+def test_the_command_finds_settings_that_learn_takes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    x, y = np.random.default_rng(0).random((2, 1200))
+    kind = np.where(np.hypot(x - 0.5, y - 0.5) < 0.3, "odd", "benign")
+    pl.DataFrame({"x": x, "y": y, "kind": kind}).write_csv("in.csv")
+    (tmp_path / "poor.toml").write_text("synthetic=false\n[settings.trees]\ntrees=5\nleaves=2")
+    typed = "tune in.csv -o best.toml --label kind --members trees --settings poor.toml --budget 3"
+    result = CliRunner().invoke(app, [*typed.split(), "--no-features", "--report", "r.html"])
+    assert result.exit_code == 0, result.exception
+    assert all(word in result.output for word in ("TPE", "random search", "optimistic"))
+    assert "Best so far" in (tmp_path / "r.html").read_text()
+    model = learn("in.csv", options=LearnOptions.load("best.toml"))
+    settings = model.ensemble.members["trees"].detector.settings
+    assert (settings.trees, settings.leaves > 2) == (5, True)
+
+
+def test_flows_are_tuned_in_time_order_and_only_with_labels():
+    usual = flows(np.arange(0, 9000, 10), label="benign")
+    scan = flows(8000 + np.arange(50), dst_port=np.arange(50) + 1, state="S0", label="scan")
+    log, options = pl.concat([usual, scan]), QUICK.but(members=["rarity", "trees"])
+    with pytest.raises(FirstsightError, match="--as-table"):
+        tune(log, options)
+    found = tune(log, options.but(label="label"), budget=1, folds=2, compare=False)
+    assert "1 of 2 time-ordered" in found.method
+    assert found.trials["untuned"][0].score > 0.9
