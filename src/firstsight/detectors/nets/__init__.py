@@ -1,0 +1,1 @@
+"""The neural detectors, and the one loop that trains them."""

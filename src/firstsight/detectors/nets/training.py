@@ -1,0 +1,182 @@
+"""The one training loop: Adam, class weights and early stopping.
+
+with session(seed):
+    examples = Examples.of(course, scaler(course.rows), settings)
+    history = train(net, examples, settings, "its name")
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass
+from math import ceil, inf, isfinite
+from typing import Annotated, Any, Self
+
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from firstsight import progress
+from firstsight.detectors.base import Search, Settings
+from firstsight.detectors.nets.course import Course
+from firstsight.errors import FirstsightError
+from firstsight.features.rows import Matrix
+
+BLOCK = 2048
+FEWEST_STEPS, SMALLEST_BATCH = 16, 16
+"""On a small lesson the batch shrinks, so that an epoch still has this many steps."""
+LEAST_GAIN = 1e-4
+
+
+class TrainingSettings(Settings):
+    learning_rate: Annotated[PositiveFloat, Search(3e-4, 1e-2, log=True)] = 0.004
+    batch: PositiveInt = 256
+    epochs: PositiveInt = 20
+    patience: PositiveInt = 4
+    """Stop after this many epochs without a lower validation loss."""
+    epoch_rows: PositiveInt = 65_536
+    """An epoch of a larger lesson is a fresh sample of this many rows."""
+    decay: float = Field(0.5, gt=0, le=1)
+    """Multiplies the learning rate after every second epoch in a row without progress."""
+    balance: bool = True
+    """Give attacks and the baseline the same total weight."""
+    synthetic_weight: PositiveFloat = 0.3
+    """The weight of all synthetic rows together, against that of the known attacks."""
+
+
+def device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@contextmanager
+def session(seed: int, threads: int | None = 1) -> Iterator[None]:
+    """Seed PyTorch for one block. Small steps lose more to threads than they gain."""
+    before, gpus = torch.get_num_threads(), range(torch.cuda.device_count())
+    with torch.random.fork_rng(gpus, device_type="cuda"):
+        torch.default_generator.manual_seed(seed)
+        if gpus:
+            torch.cuda.manual_seed_all(seed)
+        torch.set_num_threads(threads or before)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
+
+
+def windows(x: Tensor, earlier: Tensor, at: Tensor, length: int) -> Tensor:
+    """The rows `at`, each after its past: (rows, length, columns + 1).
+
+    The extra column is 1 for a row and 0 for the padding before a sequence's start.
+    """
+    steps = [at]
+    for _ in range(length - 1):
+        steps.append(torch.where(steps[-1] < 0, -1, earlier[steps[-1]]))
+    places = torch.stack(steps[::-1], 1)
+    there = (places >= 0).unsqueeze(2).to(x.dtype)
+    return torch.cat([x[places] * there, there], 2)
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A course as tensors, on the device that trains."""
+
+    x: Tensor
+    attack: Tensor
+    weight: Tensor
+    earlier: Tensor
+    taught: Tensor
+    checked: Tensor
+    length: int | None = None
+    """Of the windows that the net reads. None: it reads plain rows."""
+
+    @classmethod
+    def of(
+        cls, course: Course, x: Matrix, settings: TrainingSettings, length: int | None = None
+    ) -> Self:
+        """`x` holds the net's inputs for `course.rows`."""
+        weight = course.weights(settings.balance, settings.synthetic_weight)
+        arrays = (x, course.attack, weight, course.earlier, course.taught, course.checked)
+        inputs, attack, weights, *places = (torch.as_tensor(a, device=device()) for a in arrays)
+        return cls(inputs, attack, weights, places[0], places[1], places[2], length)
+
+    def inputs(self, at: Tensor) -> Tensor:
+        return self.x[at] if self.length is None else windows(self.x, self.earlier, at, self.length)
+
+
+Objective = Callable[[Any, Tensor, Tensor], tuple[Tensor, Tensor | None]]
+"""From a net, its inputs and their labels: each row's loss, and its logit if it has one."""
+
+
+def cross_entropy(logit: Tensor, attack: Tensor) -> Tensor:
+    return nn.functional.binary_cross_entropy_with_logits(logit, attack.float(), reduction="none")
+
+
+def classifying(net: nn.Module, inputs: Tensor, attack: Tensor) -> tuple[Tensor, Tensor]:
+    """For a net that gives one logit per row."""
+    logit = net(inputs)
+    return cross_entropy(logit, attack), logit
+
+
+def train(
+    net: nn.Module,
+    examples: Examples,
+    settings: TrainingSettings,
+    name: str,
+    objective: Objective = classifying,
+) -> dict[str, list[float]]:
+    """Leave `net` on the CPU as it was at its best epoch, and give the series of all epochs.
+
+    Call it inside `session`. A child of `net` with a `pace` learns at that share of the rate.
+    """
+    net.to(examples.x.device)
+    paces = {p: getattr(part, "pace", 1) for part in net.children() for p in part.parameters()}
+    groups: dict[float, list[Tensor]] = {}
+    for parameter in net.parameters():
+        groups.setdefault(paces.get(parameter, 1) * settings.learning_rate, []).append(parameter)
+    optimiser = torch.optim.Adam([{"params": p, "lr": lr} for lr, p in groups.items()], fused=True)
+    history: dict[str, list[float]] = {}
+
+    def run(batches: tuple[Tensor, ...], prefix: str) -> float:
+        sums = torch.zeros(3, device=examples.x.device)
+        for at in batches:
+            losses, logit = objective(net, examples.inputs(at), examples.attack[at])
+            loss = (losses * examples.weight[at]).mean()
+            if net.training:
+                optimiser.zero_grad()
+                loss.backward()
+                optimiser.step()
+            sums[0] += len(at)
+            sums[1] += len(at) * loss.detach()
+            if logit is not None:
+                sums[2] += ((logit > 0) == examples.attack[at]).sum()
+        _, mean, accuracy = (sums / sums[0]).tolist()
+        history.setdefault(f"{prefix}loss", []).append(mean)
+        if logit is not None:
+            history.setdefault(f"{prefix}accuracy", []).append(accuracy)
+        return mean
+
+    count = min(len(examples.taught), settings.epoch_rows)
+    batch = min(settings.batch, max(count // FEWEST_STEPS, SMALLEST_BATCH))
+    least, best, stale = inf, None, 0
+    for epoch in range(settings.epochs):
+        progress.report(f"learning: {name}, epoch {epoch + 1} of at most {settings.epochs}")
+        net.train()
+        drawn = examples.taught[torch.randperm(len(examples.taught))[:count]]
+        run(drawn.tensor_split(ceil(count / batch)), "")
+        net.eval()
+        with torch.no_grad():
+            loss = run(examples.checked.split(BLOCK), "validation ")
+        stale = 0 if loss < least - LEAST_GAIN else stale + 1
+        if loss < least:
+            least, best = loss, deepcopy(net.state_dict())
+        if stale >= settings.patience or not isfinite(loss):
+            break
+        if stale and stale % 2 == 0:
+            for group in optimiser.param_groups:
+                group["lr"] *= settings.decay
+    if best is None:
+        raise FirstsightError(f"{name} diverged while learning; lower its learning_rate")
+    net.load_state_dict(best)
+    net.zero_grad()
+    net.cpu()
+    return history
