@@ -15,8 +15,6 @@ Array = NDArray[Any]
 
 RIGHT, WRONG = 10.0, -1.0
 ADAM_DECAY = 0.999
-TINY = np.float32(1e-18)
-"""Smaller values become zero before they turn subnormal, which is a hundred times slower."""
 UPDATES, STEPS, STORED = range(3)
 """Places in `Brain.counts`."""
 
@@ -88,6 +86,12 @@ def _copy(source: Array, into: Array) -> None:
 
 
 @register_jitable
+def _flushed(value: np.float32) -> np.float32:
+    """A dead unit's numbers decay until they are subnormal, and arithmetic on those is slow."""
+    return value if abs(value) > np.float32(1e-18) else np.float32(0)
+
+
+@register_jitable
 def _layer(x: Array, weight: Array, bias: Array, out: Array, floor: float) -> None:
     np.dot(x, weight, out)
     for row in range(len(out)):
@@ -132,24 +136,21 @@ def _descend(brain: Brain, rates: Rates) -> None:
     brain.counts[UPDATES] += 1
     weights, slopes, velocity, squares = net.flat, slope.flat, brain.velocity, brain.squares
     shrink = np.float32(min(1.0, rates.clip / (np.sqrt(np.dot(slopes, slopes)) + 1e-6)))
-    l2, momentum, zero = np.float32(rates.l2), np.float32(rates.momentum), np.float32(0)
+    l2, momentum = np.float32(rates.l2), np.float32(rates.momentum)
     if rates.adam:
         done, fresh = float(brain.counts[UPDATES]), np.float32(1 - rates.momentum)
         rate = np.float32(rates.learning_rate / (1 - rates.momentum**done))
         unbias = np.float32(1 / (1 - ADAM_DECAY**done))
         for at in range(len(weights)):
             g = slopes[at] * shrink + l2 * weights[at]
-            g = g if abs(g) > TINY else TINY
-            velocity[at] = momentum * velocity[at] + fresh * g
-            squares[at] += np.float32(1 - ADAM_DECAY) * (
-                g * g + TINY * np.float32(1e-9) - squares[at]
-            )
+            velocity[at] = _flushed(momentum * velocity[at] + fresh * g)
+            squares[at] = _flushed(squares[at] + np.float32(1 - ADAM_DECAY) * (g * g - squares[at]))
             weights[at] -= rate * velocity[at] / (np.sqrt(squares[at] * unbias) + np.float32(1e-8))
     else:
         rate = np.float32(rates.learning_rate)
         for at in range(len(weights)):
-            v = momentum * velocity[at] + slopes[at] * shrink + l2 * weights[at]
-            velocity[at] = v if abs(v) > TINY else zero
+            g = slopes[at] * shrink + l2 * weights[at]
+            velocity[at] = _flushed(momentum * velocity[at] + g)
             weights[at] -= rate * velocity[at]
     target, smoothing = brain.target.flat, np.float32(rates.smoothing)
     for at in range(len(weights)):

@@ -49,7 +49,8 @@ def study(
         log_section(main.log),
         comparison(
             "DQN: row order",
-            "Rows sorted by class reward an agent for repeating its last answer, so a higher "
+            "Where rows are sorted by class, an agent can earn rewards by favouring the class of "
+            "the moment, so a higher "
             "reward in the kept order need not mean better detection.",
             {name: done[name] for name in ("shuffled", "kept order")},
             exam,

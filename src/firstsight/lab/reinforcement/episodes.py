@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from firstsight.detectors.dqn.agent import SERIES, WINDOW
+from firstsight.detectors.dqn.compiled import RIGHT, WRONG
 from firstsight.lab.reinforcement.forecast import AHEAD, CONFIDENCE, FEWEST, STATISTICS, forecast
 from firstsight.lab.sections import Chart, Grid, Line, Section, Table
 from firstsight.maths.tails import Floats
@@ -28,12 +29,13 @@ def log_section(log: Log) -> Section:
     def drawn(title: str, unit: str, *names: str) -> Chart:
         return chart(title, unit, [line(name, log[name]) for name in names])
 
-    steps, mistakes = log["episode steps"].sum(), (log["episode reward"] % 10 != 0).sum()
+    steps = log["episode steps"].sum()
+    right = (log["episode reward"].sum() - WRONG * steps) / (RIGHT - WRONG)
     return Section(
         title="DQN: episode log",
         text=[
             f"{len(log['episode steps']):,} episodes took {steps:,.0f} steps, of which "
-            f"{1 - mistakes / steps:.1%} were right, random ones included. An episode ends at "
+            f"{right / steps:.1%} were right, random ones included. An episode ends at "
             f"the first mistake or at the cap. Averages are over {WINDOW} episodes."
         ],
         blocks=[

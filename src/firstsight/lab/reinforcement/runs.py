@@ -1,6 +1,6 @@
 """Training agents side by side, and the report sections that compare and examine them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,7 +13,17 @@ from firstsight.detectors.dqn.agent import SERIES
 from firstsight.features.rows import Lesson, Rows
 from firstsight.lab.reinforcement.episodes import Log, chart, line
 from firstsight.lab.sections import Chart, Line, Section, Table
+from firstsight.maths.metrics import measure
+from firstsight.maths.tails import Floats
 
+METRICS = {
+    "accuracy": "accuracy",
+    "precision": "precision",
+    "recall": "recall",
+    "f1": "F1",
+    "roc_auc": "ROC-AUC",
+    "false_alarm_rate": "false-alarm rate",
+}
 SAMPLE, REPEATS, SHOWN = 4000, 3, 20
 """Permutation importance: rows used, shuffles of each column, and columns drawn."""
 
@@ -34,22 +44,14 @@ class Run:
 
 
 def detection_section(runs: Mapping[str, Run], exam: Rows, attack: Answers) -> Section:
-    from sklearn import metrics
-
     def measured(run: Run) -> list[float | None]:
         scores = run.agent.score(exam)
-        said = scores > 0
-        precision, recall, f1, _ = metrics.precision_recall_fscore_support(
-            attack, said, average="binary", zero_division=0
-        )
-        both = attack.any() and not attack.all()
-        area = float(metrics.roc_auc_score(attack, scores)) if both else None
-        false_alarms = None if attack.all() else float(said[~attack].mean())
-        return [float((said == attack).mean()), precision, recall, f1, area, false_alarms]
+        found = measure(attack, scores, scores > 0, rate=0)
+        return [None if np.isnan(found[name]) else found[name] for name in METRICS]
 
     table = Table(
         title=f"Detection on {len(exam):,} held-out rows",
-        header=["agent", "accuracy", "precision", "recall", "F1", "ROC-AUC", "false-alarm rate"],
+        header=["agent", *METRICS.values()],
         rows=[[name, *measured(run)] for name, run in runs.items()],
     )
     text = (
@@ -77,7 +79,7 @@ def comparison(
             for name, run in runs.items()
         ],
     )
-    views = {
+    views: dict[str, Callable[[Floats], Floats]] = {
         "Reward": lambda reward: reward,
         "Accumulated reward": np.cumsum,
         "Average reward so far": lambda reward: reward.cumsum() / np.arange(1, len(reward) + 1),
