@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 import safetensors.numpy
 from made import table
+from made_resnet import tiny_resnet
 from sklearn.metrics import roc_auc_score
 
 from firstsight import detectors
@@ -15,12 +16,22 @@ from firstsight.features.encoding import columns_of, encode
 from firstsight.features.rows import Lesson, Rows
 from firstsight.synthetic.vectors import attack_vectors
 
-QUICK = {"autoencoder": {"steps": 300}}
+FEW = {"epochs": 10, "length": 3}
+QUICK = {
+    "autoencoder": {"steps": 300},
+    **dict.fromkeys(("lstm", "predictor", "cnn-lstm", "bilstm"), FEW),
+    "resnet": {"epochs": 4, "code_steps": 100},
+}
 """Settings that keep the suite short."""
 COLUMNS = columns_of(table(600))
 RUN = 10
 
 pytestmark = pytest.mark.parametrize("name", detectors.REGISTRY)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _offline_resnet(tmp_path_factory):
+    QUICK["resnet"]["weights"] = tiny_resnet(tmp_path_factory.mktemp("resnet"))
 
 
 def rows_of(frame):

@@ -6,12 +6,15 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
+from firstsight import progress
 from firstsight.detectors.base import Arrays, Detector, Search, Settings
 from firstsight.features.rows import Lesson, Rows
 from firstsight.features.scaling import Scaler, Scaling
 from firstsight.maths.tails import Floats
 
 BLOCK = 16_384
+LOG_EVERY, CHECKED = 100, 1024
+"""Every so many steps, the loss without noise is logged on at most so many rows."""
 
 
 class AutoencoderSettings(Settings):
@@ -33,30 +36,39 @@ class Autoencoder(Detector[AutoencoderSettings]):
 
     def fit(self, lesson: Lesson, seed: int) -> None:
         import torch
-        from threadpoolctl import threadpool_limits
 
-        settings = self.settings
+        from firstsight.detectors.nets.training import device, session
+
+        settings, place = self.settings, device()
         self._scaler = Scaler.fit(lesson.normal, settings.scaling)
-        x = torch.from_numpy(self._scaler(lesson.normal))
+        x = torch.from_numpy(self._scaler(lesson.normal)).to(place)
+        held = lesson.validation.normal if lesson.validation else lesson.rows[:0]
+        check = torch.from_numpy(self._scaler(held[:: 1 + len(held) // CHECKED])).to(place)
         random = torch.Generator().manual_seed(seed)
         widths = (x.shape[1], settings.hidden, settings.latent, settings.hidden, x.shape[1])
         layers = [
-            (torch.randn(a, b, generator=random) / a**0.5, torch.zeros(b))
+            (torch.randn(a, b, generator=random).to(place) / a**0.5, torch.zeros(b).to(place))
             for a, b in pairwise(widths)
         ]
         weights = [part.requires_grad_() for layer in layers for part in layer]
         optimiser = torch.optim.Adam(weights, fused=True)
         steps = min(settings.steps, 200 + 150 * len(x) // settings.batch)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, settings.learning_rate, steps)
-        with threadpool_limits(1):  # steps this small lose more to threads than they gain
-            for _ in range(steps):
+        logged = {"loss": x[:: 1 + len(x) // CHECKED], "validation loss": check}
+        self.history = {name: [] for name, part in logged.items() if len(part)}
+        with session(seed):
+            for step in range(1, steps + 1):
                 clean = x[torch.randint(len(x), (settings.batch,), generator=random)]
-                noisy = clean + settings.noise * torch.randn(clean.shape, generator=random)
+                noise = torch.randn(clean.shape, generator=random).to(place)
                 optimiser.zero_grad()
-                (_through(layers, noisy) - clean).square().mean().backward()
+                _loss(layers, clean + settings.noise * noise, clean).backward()
                 optimiser.step()
                 schedule.step()
-        self._layers = [(w.detach().numpy(), b.detach().numpy()) for w, b in layers]
+                if step % LOG_EVERY == 0 or step == steps:
+                    progress.report(f"learning: autoencoder, step {step:,} of {steps:,}")
+                    for name, series in self.history.items():
+                        series.append(_loss(layers, logged[name], logged[name]).item())
+        self._layers = [(w.numpy(force=True), b.numpy(force=True)) for w, b in layers]
 
     def score(self, rows: Rows) -> Floats:
         errors = np.empty(len(rows))
@@ -80,6 +92,10 @@ class Autoencoder(Detector[AutoencoderSettings]):
     def restore(self, arrays: Arrays) -> None:
         self._scaler = Scaler.restore(arrays)
         self._layers = [(arrays[f"weight.{at}"], arrays[f"bias.{at}"]) for at in range(4)]
+
+
+def _loss(layers: list[tuple[Any, Any]], given: Any, wanted: Any) -> Any:
+    return (_through(layers, given) - wanted).square().mean()
 
 
 def _through(layers: list[tuple[Any, Any]], x: Any) -> Any:

@@ -1,0 +1,47 @@
+"""A convolution over each row's columns, then an LSTM over time."""
+
+from math import ceil
+
+from pydantic import Field
+from torch import Tensor, nn
+
+from firstsight.detectors.nets.net import Net, SequenceSettings, recurrent, verdict
+
+MOST_POSITIONS = 128
+
+
+class CnnLstmSettings(SequenceSettings):
+    filters: int = Field(8, ge=1, le=512)
+    kernel: int = Field(4, ge=1, le=64)
+    """Columns that a filter sees at once. It moves by half of that."""
+
+
+class Convolved(nn.Module):
+    def __init__(self, width: int, settings: CnnLstmSettings) -> None:
+        super().__init__()
+        self.stride = max(settings.kernel // 2, ceil(width / MOST_POSITIONS))
+        self.kernel = max(settings.kernel, self.stride)
+        positions = ceil(width / self.stride)
+        self.padding = (positions - 1) * self.stride + self.kernel - width
+        # A product with unfolded columns: Conv1d is several times slower on one channel.
+        self.filters = nn.Linear(self.kernel, settings.filters)
+        self.summary = nn.Sequential(
+            nn.Linear(positions * settings.filters, settings.hidden),
+            nn.ReLU(),
+            nn.Dropout(settings.dropout),
+        )
+        self.time = recurrent(settings.hidden, settings.second)
+        self.verdict = verdict(settings.second, settings.dropout)
+
+    def forward(self, window: Tensor) -> Tensor:
+        patches = nn.functional.pad(window, (0, self.padding)).unfold(2, self.kernel, self.stride)
+        rows = self.summary(self.filters(patches.contiguous()).relu().flatten(2))
+        return self.verdict(self.time(rows)[0][:, -1])
+
+
+class CnnLstm(Net[CnnLstmSettings]):
+    settings_type = CnnLstmSettings
+    name = "cnn-lstm"
+
+    def _build(self, width: int) -> nn.Module:
+        return Convolved(width, self.settings)

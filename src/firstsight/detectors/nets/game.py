@@ -1,0 +1,83 @@
+"""The game of a defender who picks a threshold and an attacker who may imitate the baseline."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat
+
+from firstsight.detectors.base import Settings
+from firstsight.features.rows import Rows
+from firstsight.maths.games import stackelberg, zero_sum
+from firstsight.maths.tails import Floats
+
+BLENDS = np.array([0, 0.25, 0.5, 0.75])
+"""How far an attack may move towards the baseline. It loses that share of its impact."""
+RATES = np.append(0, np.geomspace(1e-4, 0.5, 40))
+"""The false-alarm rates whose thresholds the defender may choose."""
+
+
+class GameSettings(Settings):
+    equilibrium: Literal["nash", "stackelberg"] = "nash"
+    miss_cost: PositiveFloat = 1.0
+    false_alarm_cost: NonNegativeFloat = 1.0
+    availability_cost: NonNegativeFloat = 1.0
+    """Of the service that is lost by acting on a false alarm."""
+    caught_cost: NonNegativeFloat = 0.1
+    """To the attacker."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    thresholds: Floats
+    defender: Floats
+    """The chance of each threshold."""
+    attacker: Floats
+    """The chance of each of `BLENDS`, and last of staying out."""
+    loss: float
+
+    @property
+    def operating_point(self) -> float:
+        """The mean of the defender's mix, so that the same row always gets the same verdict."""
+        return float(self.defender @ self.thresholds)
+
+
+def blend(attacks: Rows, benign: Rows, share: float | Floats, seed: int) -> Rows:
+    """Move each attack row `share` (0 to 1) of the way to a benign row drawn at random.
+
+    Numbers move on a logarithmic scale, and counts stay whole. A category or a gap becomes the
+    benign row's with chance `share`.
+    """
+    random = np.random.default_rng(seed)
+    own, other = attacks.values, benign.values[random.integers(len(benign), size=len(attacks))]
+    way = np.reshape(share, (-1, 1))
+    between = np.sinh(
+        (1 - way) * np.arcsinh(own, dtype=float) + way * np.arcsinh(other, dtype=float)
+    )
+    whole = ~((own % 1 > 0) | (other % 1 > 0)).any(0)
+    between = np.where(whole, between.round(), between)
+    either = np.where(random.random(own.shape) < way, other, own)
+    values = np.where(attacks.categorical | np.isnan(between), either, between)
+    return Rows(attacks.columns, values.astype(np.float32), attacks.sequence)
+
+
+def play(benign: Floats, attacks: Sequence[Floats], settings: GameSettings) -> Outcome:
+    """Solve the game on measured scores: of benign rows, and of attacks at each of `BLENDS`."""
+    thresholds = np.unique(np.append(np.quantile(benign, 1 - RATES), 0))
+
+    def passed(scores: Floats) -> Floats:
+        return np.searchsorted(np.sort(scores), thresholds, "right") / len(scores)
+
+    missed = np.column_stack([passed(scores) for scores in attacks])
+    out = np.zeros((len(thresholds), 1))
+    harm = np.hstack([settings.miss_cost * (1 - BLENDS) * missed, out])
+    gain = harm - np.hstack([settings.caught_cost * (1 - missed), out])
+    alarms = (settings.false_alarm_cost + settings.availability_cost) * (1 - passed(benign))[
+        :, None
+    ]
+    if settings.equilibrium == "nash":
+        solved = zero_sum(-(gain + alarms))
+    else:
+        solved = stackelberg(-(harm + alarms), gain)
+    return Outcome(thresholds, solved.rows, solved.columns, -solved.value)

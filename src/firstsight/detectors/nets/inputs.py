@@ -1,0 +1,96 @@
+"""What a net reads of a row: its scaled columns, an autoencoder's code, or ResNet's features."""
+
+import hashlib
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, PositiveInt, field_validator
+
+from firstsight.detectors.autoencoder import Autoencoder, AutoencoderSettings
+from firstsight.detectors.base import Arrays, Settings
+from firstsight.detectors.nets import backbone
+from firstsight.errors import FirstsightError
+from firstsight.features.rows import Lesson, Matrix, Rows
+from firstsight.features.scaling import Scaler, Scaling
+
+Source = Literal["columns", "code", "resnet"]
+SAMPLE = 20_000
+REMEMBERED_CODERS = 16
+_coders: dict[bytes, Autoencoder] = {}
+
+
+class InputSettings(Settings):
+    scaling: Scaling = "log"
+    latent: int = Field(32, ge=1, le=192)
+    """The width of the inner autoencoder's code."""
+    code_steps: PositiveInt = 1500
+    weights: str | None = None
+    """A folder with the ResNet's model.safetensors. None: ImageNet's, from Hugging Face."""
+
+    @field_validator("weights")
+    @classmethod
+    def _from_anywhere(cls, folder: str | None) -> str | None:
+        return str(Path(folder).expanduser().absolute()) if folder else None
+
+
+class Inputs:
+    def __init__(self, source: Source, settings: InputSettings) -> None:
+        self.source, self._settings = source, settings
+        self._coding = AutoencoderSettings(
+            latent=settings.latent,
+            steps=settings.code_steps,
+            scaling=settings.scaling,
+            noise=0.01 if settings.scaling == "minmax" else 0.1,
+        )
+        if source == "resnet":
+            self.backbone = backbone.load(settings.weights)
+
+    def fit(self, rows: Rows, seed: int) -> None:
+        if self.source == "columns":
+            self._scaler = Scaler.fit(rows, self._settings.scaling)
+            return
+        self._coder = _coder(rows, self._coding, seed)
+        code = self._coder.latent(rows[:: 1 + len(rows) // SAMPLE])
+        self._centre, self._spread = code.mean(0), code.std(0) + 1e-3
+
+    def __call__(self, rows: Rows) -> Matrix:
+        if self.source == "columns":
+            return self._scaler(rows)
+        # Rounded, so that the last bits of a matrix product do not depend on the batch.
+        code = np.arcsinh((self._coder.latent(rows) - self._centre) / self._spread)
+        single = code.astype(np.float32)
+        return single if self.source == "code" else self.backbone.features(single.astype(float))
+
+    def arrays(self) -> Arrays:
+        if self.source == "columns":
+            return self._scaler.arrays()
+        arrays = self._coder.arrays() | {"code.centre": self._centre, "code.spread": self._spread}
+        if self.source == "resnet":
+            arrays["backbone"] = np.frombuffer(self.backbone.digest, np.uint8)
+        return arrays
+
+    def restore(self, arrays: Arrays) -> None:
+        if self.source == "columns":
+            self._scaler = Scaler.restore(arrays)
+            return
+        if self.source == "resnet" and arrays["backbone"].tobytes() != self.backbone.digest:
+            raise FirstsightError(
+                f"the ResNet weights in {self._settings.weights or backbone.REPOSITORY} are not "
+                f"those that the model learnt with (SHA-256 {arrays['backbone'].tobytes().hex()})"
+            )
+        self._coder = Autoencoder(self._coding)
+        self._coder.restore(arrays)
+        self._centre, self._spread = arrays["code.centre"], arrays["code.spread"]
+
+
+def _coder(rows: Rows, settings: AutoencoderSettings, seed: int) -> Autoencoder:
+    """An autoencoder of all `rows`, attacks too. Fits on the same rows share it."""
+    key = hashlib.sha256(repr((rows.columns, settings, seed)).encode() + rows.values.tobytes())
+    if key.digest() not in _coders:
+        coder = Autoencoder(settings)
+        coder.fit(Lesson(rows, np.zeros(len(rows), np.int32), rows[:0]), seed)
+        if len(_coders) >= REMEMBERED_CODERS:
+            del _coders[next(iter(_coders))]
+        _coders[key.digest()] = coder
+    return _coders[key.digest()]

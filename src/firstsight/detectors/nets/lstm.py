@@ -1,0 +1,25 @@
+"""Two stacked LSTMs that classify a row by the window that it ends."""
+
+from torch import Tensor, nn
+
+from firstsight.detectors.nets.net import Net, SequenceSettings, recurrent, verdict
+
+
+class Stacked(nn.Module):
+    def __init__(self, width: int, settings: SequenceSettings) -> None:
+        super().__init__()
+        self.first = recurrent(width, settings.hidden)
+        self.dropout = nn.Dropout(settings.dropout)
+        self.second = recurrent(settings.hidden, settings.second)
+        self.verdict = verdict(settings.second, settings.dropout)
+
+    def forward(self, window: Tensor) -> Tensor:
+        return self.verdict(self.second(self.dropout(self.first(window)[0]))[0][:, -1])
+
+
+class Lstm(Net[SequenceSettings]):
+    settings_type = SequenceSettings
+    name = "lstm"
+
+    def _build(self, width: int) -> nn.Module:
+        return Stacked(width, self.settings)

@@ -1,0 +1,138 @@
+"""What the neural detectors share: how they are fitted, scored and saved."""
+
+import logging
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, TypeVar
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from firstsight.detectors.base import Arrays, Detector, Search
+from firstsight.detectors.nets.course import Course, earlier_of
+from firstsight.detectors.nets.inputs import Inputs, InputSettings, Source
+from firstsight.detectors.nets.training import (
+    BLOCK,
+    Examples,
+    TrainingSettings,
+    device,
+    session,
+    train,
+    windows,
+)
+from firstsight.features.rows import Lesson, Rows
+from firstsight.maths.tails import Floats
+
+log = logging.getLogger(__name__)
+
+Width = Annotated[int, Field(ge=1, le=4096), Search(16, 192, log=True)]
+MOST_ROWS, MOST_PICTURED = 200_000, 16_384
+
+
+class NetSettings(TrainingSettings, InputSettings):
+    hidden: Width = 64
+    second: Width = 32
+    dropout: Annotated[float, Field(ge=0, lt=1), Search(0, 0.5)] = 0.1
+    most_rows: PositiveInt | None = None
+    """Of each kind: baseline, known attacks and synthetic. None: what suits the inputs."""
+
+
+class SequenceSettings(NetSettings):
+    length: int = Field(6, ge=1, le=256)
+    """Of the window that a row ends."""
+    inputs: Source = "columns"
+
+
+S = TypeVar("S", bound=NetSettings)
+
+
+class Net(Detector[S]):
+    name: ClassVar[str]
+    labelled: ClassVar[bool] = True
+    least_step = 0.5
+
+    @abstractmethod
+    def _build(self, width: int) -> nn.Module:
+        """A net from windows, each row `width` wide, to one score per window."""
+
+    def _learn(self, course: Course, examples: Examples, seed: int) -> None:
+        self.history = train(self._net, examples, self.settings, self.name)
+
+    @property
+    def operating_point(self) -> float | None:
+        return 0.0 if self.labelled else None
+
+    def fit(self, lesson: Lesson, seed: int) -> None:
+        self._inputs = self._new_inputs()
+        pictured = self._inputs.source == "resnet"
+        most = self.settings.most_rows or (MOST_PICTURED if pictured else MOST_ROWS)
+        course = Course.of(lesson, seed, most, self.labelled)
+        self._length = self.settings.length if isinstance(self.settings, SequenceSettings) else 1
+        if self._length > 1 and lesson.rows.starts().all():
+            log.info("The rows have no order, so %s reads them singly, shuffled.", self.name)
+            self._length = 1
+        self._inputs.fit(lesson.rows if self.labelled else lesson.normal, seed)
+        examples = Examples.of(course, self._inputs(course.rows), self.settings, self._length)
+        self._width = examples.x.shape[1] + 1
+        with session(seed, None if pictured else 1):
+            self._net = self._build(self._width)
+            self._learn(course, examples, seed)
+        self._settle()
+
+    def score(self, rows: Rows) -> Floats:
+        return self._apply(self._net, rows)
+
+    def arrays(self) -> Arrays:
+        state = {
+            f"net.{key}": (part.float() if part.is_floating_point() else part).cpu().numpy()
+            for key, part in self._net.state_dict().items()
+        }
+        return self._inputs.arrays() | state | {"window": np.array([self._length, self._width])}
+
+    def restore(self, arrays: Arrays) -> None:
+        self._inputs = self._new_inputs()
+        self._inputs.restore(arrays)
+        self._length, self._width = arrays["window"].tolist()
+        with session(0):
+            self._net = self._build(self._width)
+        state = {key: torch.tensor(arrays[f"net.{key}"]) for key in self._net.state_dict()}
+        self._net.load_state_dict(state)
+        self._settle()
+
+    def _new_inputs(self) -> Inputs:
+        source = self.settings.inputs if isinstance(self.settings, SequenceSettings) else "resnet"
+        return Inputs(source, self.settings)
+
+    def _settle(self) -> None:
+        """Double precision, because rounding in a matrix product depends on the batch's size."""
+        self._net.to(device(), torch.float64).eval()
+
+    @torch.no_grad()
+    def _apply(self, function: Callable[[Tensor], Any], rows: Rows) -> Floats:
+        """`function` of every row's window, a block at a time."""
+        answers = []
+        for low in range(0, len(rows), BLOCK):
+            past = min(low, self._length - 1)
+            part = rows[low - past : low + BLOCK]
+            x = torch.as_tensor(self._inputs(part), device=device()).double()
+            earlier = torch.as_tensor(earlier_of(part), device=device())
+            places = torch.arange(past, len(part), device=device())
+            for at in places.split(max(8 * BLOCK // self._length, 1)):
+                answers.append(function(windows(x, earlier, at, self._length)).cpu().numpy())
+        return np.concatenate(answers) if answers else np.zeros(0)
+
+
+def verdict(width: int, dropout: float) -> nn.Sequential:
+    """The layers from a summary of a window to its logit."""
+    return nn.Sequential(nn.Dropout(dropout), nn.Linear(width, 1), nn.Flatten(0))
+
+
+def recurrent(width: int, hidden: int, both_ways: bool = False) -> nn.LSTM:
+    """PyTorch's own first weights pass on so little of a narrow input that learning stalls."""
+    lstm = nn.LSTM(width, hidden, batch_first=True, bidirectional=both_ways)
+    for name, weight in lstm.named_parameters():
+        if name.startswith("weight_ih"):
+            nn.init.kaiming_normal_(weight)
+    return lstm

@@ -1,0 +1,74 @@
+"""Two-player matrix games, solved by linear programs."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from firstsight.maths.tails import Floats
+
+INFEASIBLE = 2
+
+
+class Equilibrium(NamedTuple):
+    rows: Floats
+    """The row player's chance of each strategy."""
+    columns: Floats
+    value: float
+    """What the row player expects."""
+
+
+def zero_sum(payoff: ArrayLike) -> Equilibrium:
+    """The Nash equilibrium when the column player pays `payoff` to the row player."""
+    gain = _matrix(payoff)
+    height, width = gain.shape
+    # Maximise v, which no column may undercut. The duals are the column player's mix.
+    found = _solve(
+        np.append(np.zeros(height), -1), np.column_stack([-_unit(gain).T, np.ones(width)]), height
+    )
+    rows, columns = _mix(found.x[:height]), _mix(-found.ineqlin.marginals)
+    return Equilibrium(rows, columns, float(rows @ gain @ columns))
+
+
+def stackelberg(leader: ArrayLike, follower: ArrayLike) -> Equilibrium:
+    """The row player commits to a mix, and the column player sees it and answers.
+
+    The equilibrium is the strong one: a follower who is indifferent favours the leader.
+    """
+    mine, theirs = _matrix(leader), _unit(_matrix(follower))
+    if mine.shape != theirs.shape:
+        raise ValueError("the two players' payoffs differ in shape")
+    candidates = []
+    for column, answer in enumerate(np.eye(mine.shape[1])):
+        found = _solve(-_unit(mine)[:, column], (theirs - theirs[:, [column]]).T, len(mine))
+        if found.status != INFEASIBLE:
+            rows = _mix(found.x)
+            candidates.append(Equilibrium(rows, answer, float(rows @ mine[:, column])))
+    return max(candidates, key=lambda candidate: candidate.value)
+
+
+def _solve(cost: Floats, at_most_zero: Floats, chances: int) -> Any:
+    """Minimise over variables that are not negative. The first `chances` add up to 1."""
+    from scipy.optimize import linprog
+
+    total = [np.arange(len(cost)) < chances]
+    found = linprog(cost, at_most_zero, np.zeros(len(at_most_zero)), total, [1], method="highs")
+    if found.status not in (0, INFEASIBLE):
+        raise ArithmeticError(found.message)
+    return found
+
+
+def _matrix(payoff: ArrayLike) -> Floats:
+    matrix = np.asarray(payoff, float)
+    if matrix.ndim != 2 or not matrix.size or not np.isfinite(matrix).all():
+        raise ValueError("payoffs must be a matrix of finite numbers")
+    return matrix
+
+
+def _unit(matrix: Floats) -> Floats:
+    """The same game with payoffs from 0 to 1, since the solver's tolerances are absolute."""
+    return (matrix - matrix.min()) / (np.ptp(matrix) or 1)
+
+
+def _mix(chances: Floats) -> Floats:
+    return chances.clip(0) / chances.clip(0).sum()
