@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from firstsight.incidents.page import COLOURS, label, write_page
-from firstsight.lab.sections import Chart, Grid, Section, Table
+from firstsight.lab.sections import Chart, Section
 from firstsight.lab.terminal import cell_text, numeric
 
 LONGEST_LABEL = 48
@@ -25,7 +25,7 @@ def write_report(title: str, sections: Sequence[Section], path: Path | str) -> N
         "charts.js" if drawn else None,
         title=title,
         sections=sections,
-        kind=lambda block: {Table: "table", Chart: "chart", Grid: "grid"}[type(block)],
+        kind=lambda block: type(block).__name__.lower(),
         cell_text=cell_text,
         numeric=numeric,
         drawing=_drawing,

@@ -1,0 +1,83 @@
+"""What an evaluation found."""
+
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from pydantic import BaseModel, ConfigDict, Field
+
+from firstsight.files import replacing
+from firstsight.lab.evaluation.audit import Audit
+from firstsight.lab.evaluation.outcomes import Outcome
+from firstsight.lab.evaluation.protocols import Protocol
+from firstsight.lab.evaluation.synthetic_exam import Distance
+from firstsight.lab.provenance import Provenance
+from firstsight.lab.report import write_report
+from firstsight.lab.sections import Section
+
+
+class Comparison(BaseModel):
+    """A paired test of the first contender against another, over folds or families."""
+
+    first: str
+    second: str
+    metric: str
+    pairs: int
+    difference: float | None
+    test: str | None
+    p: float | None
+    verdict: str
+
+
+class Results(BaseModel):
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    provenance: Provenance
+    protocol: Protocol
+    contenders: dict[str, dict[str, Any] | str]
+    """Each one's options, or what it was."""
+    notes: list[str]
+    audit: Audit | None
+    outcomes: list[Outcome]
+    comparisons: list[Comparison]
+    distances: list[Distance] = []
+    studies: list[Section] = []
+    scores: pl.DataFrame = Field(default_factory=pl.DataFrame, exclude=True, repr=False)
+    """Every test row's `contender`, `exam`, `trial`, `row`, `family`, `score` and `alert`."""
+
+    def of(self, contender: str, exam: str | None = None, variant: str | None = None) -> Outcome:
+        """One contender's outcome, in the first exam unless another is named."""
+        for found in self.outcomes:
+            if (found.contender, found.variant) == (contender, variant) and exam in (
+                None,
+                found.exam,
+            ):
+                return found
+        raise KeyError((contender, exam, variant))
+
+    def frame(self) -> pl.DataFrame:
+        """A row per contender, variant, exam and metric, with its interval."""
+        rows = []
+        for found in self.outcomes:
+            who = (found.contender, found.variant, found.exam)
+            rows += [(*who, name, f.value, f.low, f.high) for name, f in found.metrics.items()]
+            times = {"learn_seconds": found.learn_seconds, "score_seconds": found.score_seconds}
+            rows += [(*who, name, seconds, None, None) for name, seconds in times.items()]
+        names = dict.fromkeys(("contender", "variant", "exam", "metric"), pl.String())
+        numbers = dict.fromkeys(("value", "low", "high"), pl.Float64())
+        return pl.DataFrame(rows, {**names, **numbers}, orient="row")
+
+    def sections(self) -> list[Section]:
+        from firstsight.lab.evaluation.presenting import sections
+
+        return sections(self)
+
+    def write_json(self, path: Path | str) -> None:
+        with replacing(Path(path)) as draft:
+            draft.write_text(self.model_dump_json(indent=1), "utf-8")
+
+    def write_report(self, path: Path | str) -> None:
+        inputs = [Path(name).name for name in self.provenance.inputs]
+        write_report(
+            f"Evaluation on {inputs[0]}" if inputs else "Evaluation", self.sections(), path
+        )

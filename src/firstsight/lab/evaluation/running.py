@@ -1,0 +1,256 @@
+"""`evaluate`: every contender sits every trial of one protocol."""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from firstsight import progress, words
+from firstsight.errors import FirstsightError, needing
+from firstsight.lab.evaluation import exchange
+from firstsight.lab.evaluation.audit import audit
+from firstsight.lab.evaluation.contenders import Contender, Taught, rows_at, teach
+from firstsight.lab.evaluation.data import Data, Labels, labels_of, load
+from firstsight.lab.evaluation.estimators import teach_estimator
+from firstsight.lab.evaluation.outcomes import (
+    RANKING,
+    Outcome,
+    Sitting,
+    defined,
+    measured,
+    outcome,
+)
+from firstsight.lab.evaluation.protocols import Plan, Protocol, Trial, plan
+from firstsight.lab.evaluation.results import Comparison, Results
+from firstsight.lab.provenance import provenance
+from firstsight.lab.sections import Section
+from firstsight.maths.statistics import paired
+from firstsight.pipeline.learning import check
+from firstsight.pipeline.options import LearnOptions
+from firstsight.read import Input, ReadOptions
+
+TRAINING_SAMPLE = 20_000
+"""Training rows that are scored, to set training against test performance."""
+
+Sittings = dict[tuple[str, str | None, str], list[Sitting]]
+"""By contender, variant and exam."""
+
+
+def evaluate(
+    inputs: Input | Sequence[Input],
+    options: LearnOptions,
+    contenders: Mapping[str, Contender] | None = None,
+    protocol: Protocol | None = None,
+    *,
+    attack: str | None = None,
+    test: Input | Sequence[Input] | None = None,
+    test_labels: Labels | None = None,
+    reading: ReadOptions | None = None,
+    audited: bool = True,
+) -> Results:
+    """Measure `contenders`, or else the detector that `options` describe, on labelled input.
+
+    `options` also say which rows are attacks, and how an estimator's threshold is set.
+    """
+    contenders = contenders or {name_for(options): options}
+    _check(contenders)
+    data = load(inputs, labels_of(options, attack), reading, test, test_labels)
+    protocol = protocol or Protocol(seed=options.seed)
+    files = [*_listed(inputs), *_listed(test)]
+    return compare(data, contenders, protocol, options=options, audited=audited, inputs=files)
+
+
+def compare(
+    data: Data,
+    contenders: Mapping[str, Contender],
+    protocol: Protocol,
+    *,
+    options: LearnOptions | None = None,
+    audited: bool = True,
+    inputs: Sequence[Input] = (),
+) -> Results:
+    """Measure `contenders` on the same splits of loaded data. `inputs` are only hashed."""
+    _check(contenders)
+    options, made = options or LearnOptions(seed=protocol.seed), plan(data, protocol)
+    brought = {n: exchange.read_scores(c, made) for n, c in contenders.items() if _is_scores(c)}
+    progress.report("auditing")
+    found = audit(data, made.base, made.timed, protocol.drop_repeats) if audited else None
+    sittings: Sittings = defaultdict(list)
+    studies: list[Section] = []
+    for number, trial in enumerate(made.trials):
+        for name, contender in contenders.items():
+            if name in brought:
+                sittings[name, None, trial.exam].append(Sitting(trial, brought[name][number]))
+                continue
+            progress.report(f"evaluating {name}: trial {number + 1} of {len(made.trials)}")
+            first = not sittings[name, None, trial.exam]
+            taught, sitting = _sit(contender, options, made.data, trial, protocol, first)
+            sittings[name, None, trial.exam].append(sitting)
+            for variant, judge in (taught.ablations() if protocol.ablate else {}).items():
+                sittings[name, variant, trial.exam].append(Sitting(trial, judge(trial.split.test)))
+            if not number and not studies:
+                studies = _study(contender, taught, made, protocol)
+    progress.report("drawing intervals")
+    outcomes = [outcome(n, v, some, made.data, protocol) for (n, v, _), some in sittings.items()]
+    return Results(
+        provenance=provenance([*inputs, *(contenders[name] for name in brought)], protocol.seed),
+        protocol=protocol.model_copy(update={"kind": made.kind}),
+        contenders={name: _described(contender) for name, contender in contenders.items()},
+        notes=[_about(data), *made.notes, *_thresholds(contenders, options, data.flows)],
+        audit=found,
+        outcomes=outcomes,
+        comparisons=[] if made.kind == "synthetic" else _comparisons(outcomes),
+        distances=made.distances,
+        studies=studies,
+        scores=_scores(sittings, made.data),
+    )
+
+
+def export_splits(data: Data, protocol: Protocol, folder: Path | str) -> list[Path]:
+    """Write the protocol's splits for a model that is to be trained elsewhere."""
+    return exchange.write_splits(plan(data, protocol), Path(folder))
+
+
+def name_for(options: LearnOptions) -> str:
+    return "+".join(options.members) or "default"
+
+
+def _listed(inputs: Input | Sequence[Input] | None) -> list[Input]:
+    if isinstance(inputs, Sequence) and not isinstance(inputs, str):
+        return list(inputs)
+    return [] if inputs is None else [inputs]
+
+
+def _is_scores(contender: Contender) -> bool:
+    return isinstance(contender, str | os.PathLike) or hasattr(type(contender), "columns")
+
+
+def _check(contenders: Mapping[str, Contender]) -> None:
+    if not contenders:
+        raise FirstsightError("there is no contender to evaluate")
+    for name, contender in contenders.items():
+        if isinstance(contender, LearnOptions):
+            check(contender)
+        elif not _is_scores(contender) and not hasattr(contender, "__sklearn_tags__"):
+            raise FirstsightError(f"{name} is no LearnOptions, scikit-learn estimator or scores")
+
+
+def _sit(
+    contender: Contender,
+    options: LearnOptions,
+    data: Data,
+    trial: Trial,
+    protocol: Protocol,
+    first: bool,
+) -> tuple[Taught, Sitting]:
+    ours, began = isinstance(contender, LearnOptions), time.perf_counter()
+    taught = (
+        teach(contender, data, trial) if ours else teach_estimator(contender, options, data, trial)
+    )
+    learnt = time.perf_counter()
+    verdicts = taught.judge(trial.split.test)
+    sitting = Sitting(trial, verdicts, learnt - began, time.perf_counter() - learnt)
+    # Our flow model knows its training flows as habits, so their scores would say nothing.
+    if first and not (ours and data.flows):
+        rows = np.random.default_rng(protocol.seed).permutation(trial.split.train)
+        rows = np.sort(rows[:TRAINING_SAMPLE])
+        training = measured(data, rows, taught.judge(rows), protocol.fixed_rate)
+        sitting = replace(sitting, training=training)
+    return taught, replace(sitting, history=taught.history)
+
+
+def _study(contender: Contender, taught: Taught, made: Plan, protocol: Protocol) -> list[Section]:
+    if not isinstance(contender, LearnOptions) or "dqn" not in contender.members:
+        return []
+    if not protocol.runs:
+        return []
+    if taught.lesson is None:
+        return [Section(title="Reinforcement", text=["The DQN is studied with --as-table only."])]
+    with needing("the study of the DQN"):
+        from firstsight.lab.reinforcement import study
+
+    test = made.trials[0].split.test
+    return study(
+        taught.lesson,
+        rows_at(made.data, test, taught.lesson),
+        made.data.attack[test],
+        contender.settings.get("dqn", {}),
+        contender.seed,
+        runs=protocol.runs,
+        run_episodes=protocol.run_episodes,
+    )
+
+
+def _comparisons(outcomes: list[Outcome]) -> list[Comparison]:
+    """The first contender against each other one, and each ensemble against its ablations."""
+    series: dict[tuple[str, str | None], dict[str, list[float]]] = {}
+    for found in outcomes:
+        own = series.setdefault((found.contender, found.variant), defaultdict(list))
+        for metric, values in found.per_trial.items():
+            own[metric] += [np.nan if value is None else value for value in values]
+    comparisons = []
+    for name, variant in list(series)[1:]:
+        first, second = (name, variant) if variant else (outcomes[0].contender, name)
+        for metric in ("f1", *RANKING):
+            test = paired(series[first, None][metric], series[name, variant][metric])
+            figures: dict[str, Any] = test._asdict() | {"difference": defined(test.difference)}
+            comparisons.append(Comparison(first=first, second=second, metric=metric, **figures))
+    return comparisons
+
+
+def _described(contender: Contender) -> dict[str, Any] | str:
+    if isinstance(contender, LearnOptions):
+        return contender.model_dump(mode="json")
+    return "scores made elsewhere" if _is_scores(contender) else repr(contender)
+
+
+def _thresholds(
+    contenders: Mapping[str, Contender], options: LearnOptions, flows: bool
+) -> list[str]:
+    """Accuracy and recall mean little without the rule that set the threshold."""
+    rules: dict[str, list[str]] = defaultdict(list)
+    for name, contender in contenders.items():
+        own = contender if isinstance(contender, LearnOptions) else options
+        rule = {
+            "rate": f"a false-alarm rate of {own.false_alarm_rate:g} on held-back rows",
+            "accuracy": "the best accuracy on validation rows",
+            "own": "the detector's own operating point",
+        }["rate" if flows and own is contender else own.threshold]
+        if not _is_scores(contender):
+            rules[rule].append(name)
+    return [
+        f"Alerts{f' of {words.listing(names)}' if len(names) < len(contenders) else ''} "
+        f"begin at {rule}."
+        for rule, names in rules.items()
+    ]
+
+
+def _about(data: Data) -> str:
+    rows = words.count(len(data.family), "flow" if data.flows else "row")
+    attacks = words.count(int(data.attack.sum()), "attack")
+    families = words.count(len(data.names) - 1, "family", "families")
+    width = "" if data.flows else f" of {words.count(len(data.columns), 'feature')}"
+    return f"{rows}{width}, with {attacks} in {families}."
+
+
+def _scores(sittings: Sittings, data: Data) -> pl.DataFrame:
+    return pl.concat(
+        pl.select(
+            contender=pl.lit(name),
+            exam=pl.lit(exam),
+            trial=number,
+            row=pl.Series(sitting.trial.split.test),
+            family=data.labels(sitting.trial.split.test),
+            score=pl.Series(sitting.verdicts.scores, dtype=pl.Float64),
+            alert=pl.lit(sitting.verdicts.alert, pl.Boolean),
+        )
+        for (name, variant, exam), some in sittings.items()
+        if variant is None
+        for number, sitting in enumerate(some)
+    )
