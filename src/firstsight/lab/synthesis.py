@@ -30,6 +30,12 @@ MOST_MADE = 1_000_000
 MOST_MEASURED = 2000
 BENIGN = "real benign, held out"
 ADDED = ("synthetic_kind", "parent_row", "other_parent_row")
+FLOW_RELATIONS = [
+    "totals are the sums of their sides",
+    "payload and headers fit in the bytes",
+    "the mean packet size is within the input's range",
+    "a silent side stays silent",
+]
 
 
 @dataclass(frozen=True)
@@ -102,7 +108,7 @@ def synthesize(
     if flows:
         rows = replace(rows, sequence=frame["src_ip"].rle_id().cast(pl.Int64).to_numpy())
     progress.report("making rows")
-    maker = Maker.of(rows[split.train], family[split.train], options.seed)
+    maker = Maker.of(rows[split.train], family[split.train], options.seed, flows)
     made = maker.make(count, _possible(maker, kinds))
     if not len(made.rows):
         raise FirstsightError("the input's rows are too much alike to make new ones from")
@@ -120,7 +126,8 @@ def synthesize(
     groups: dict[str, Rows] = {kind: written[made.kind == kind] for kind in SHARES}
     groups[BENIGN] = rows[split.test[~attack]]
     groups["real attacks, held out"] = rows[split.test[attack]]
-    return Synthesis(out, maker.invariants.spelt(), _measured(groups, maker.rows))
+    relations = FLOW_RELATIONS if flows else maker.invariants.spelt()
+    return Synthesis(out, relations, _measured(groups, maker.rows))
 
 
 def _flow_families(flows: pl.DataFrame, options: LearnOptions) -> NDArray[np.int32]:

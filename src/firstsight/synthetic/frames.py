@@ -49,35 +49,26 @@ def flows_of(made: Made, training: pl.DataFrame) -> pl.DataFrame:
     """Flow records for rows that were made from `flow_features(training)`."""
     new = table_of(made, flow_features(training))
     old = training[made.parents[:, 0]]
-    # A side that was silent or unrecorded stays so, which keeps the parent's state true.
-    amounts = [
-        pl.when(old[name] > 0).then(c(name).fill_null(old[name])).otherwise(old[name]).alias(name)
-        for name in new.drop("gap").columns
-    ]
     run = pl.lit(pl.Series(made.rows.starts().cumsum()))
     gaps = pl.duration(microseconds=(c("gap") * 1e6).cast(pl.Int64).cum_sum().over("run"))
-    flows = new.with_columns(*amounts, *old.select("start", *KEPT), run=run).with_columns(
+    flows = new.with_columns(*old.select("start", *KEPT), run=run).with_columns(
         start=c("start").min().over("run") + gaps, sensor=pl.lit("synthetic")
     )
     flows = schema.conform(flows)
     for side in SIDES:
-        flows = _plausible(flows, training, side, old)
+        flows = _plausible(flows, training, side)
     sums = {n: (c(f"src_{n}") + c(f"dst_{n}")).fill_null(c(n)) for n in ("packets", "bytes")}
     flows = flows.with_columns(**sums)
     packets = _packets(training, "")
     return flows.with_columns(packets=(c("src_packets") + c("dst_packets")).fill_null(packets))
 
 
-def _plausible(
-    flows: pl.DataFrame, training: pl.DataFrame, side: str, old: pl.DataFrame
-) -> pl.DataFrame:
-    """A side that spoke sends something, in packets of a real size, and headers round its data."""
+def _plausible(flows: pl.DataFrame, training: pl.DataFrame, side: str) -> pl.DataFrame:
+    """A side sends packets of a real size, with headers round its data."""
     size, packets, payload = (side + name for name in ("bytes", "packets", "payload"))
     room = (c(size) - LEAST_HEADER * c(packets)).clip(0).fill_null(c(payload))
-    return (
-        flows.with_columns(c(size).replace(0, None).fill_null(old[size]))
-        .with_columns(_packets(training, side).alias(packets))
-        .with_columns(c(payload).clip(upper_bound=room))
+    return flows.with_columns(_packets(training, side).alias(packets)).with_columns(
+        c(payload).clip(upper_bound=room)
     )
 
 

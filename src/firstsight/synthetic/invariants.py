@@ -16,6 +16,8 @@ SAMPLE = 2000
 FEWEST_ROWS = 50
 MOST_COLUMNS = 200
 TOUCHING = 0.02
+ROUNDING = 0.005
+"""A number written to three figures may pass its bound by this share."""
 STATISTIC = re.compile(r"min(imum)?|max(imum)?|mean|average|avg", re.IGNORECASE)
 PASSES = 3
 
@@ -36,13 +38,13 @@ class Invariants:
     """Pairs of columns of which the first is never the larger."""
 
     @classmethod
-    def of(cls, rows: Rows) -> Self:
+    def of(cls, rows: Rows, relations: bool = True) -> Self:
         names, cells = [column.name for column in rows.columns], rows.values.T.copy()
         finite = np.where(np.abs(cells) < LARGEST / 2, cells, np.nan)
         low, high = (np.nan_to_num(end.reduce(finite, 1)) for end in (np.fmin, np.fmax))
         whole = ~(np.abs(cells - cells.round()) > 0).any(1)
         free = ~rows.categorical & (low < high)
-        if len(rows) < FEWEST_ROWS:
+        if len(rows) < FEWEST_ROWS or not relations:
             return cls(names, low, high, whole, free, {}, [], [])
         first: dict[bytes, int] = {}
         same = {
@@ -97,9 +99,11 @@ def _orders(sample: Matrix, usable: list[int], names: list[str]) -> list[tuple[i
     between statistics of one thing."""
     stems = np.array([STATISTIC.sub("#", names[at].lower()) for at in usable])
     sample, orders = sample[usable], []
+    ceilings = sample + ROUNDING * np.abs(sample)
     for at, own, stem in zip(usable, sample, stems, strict=True):
-        above = np.flatnonzero((own > sample).mean(1) <= EXCEPTIONS)
+        above = np.flatnonzero((own > ceilings).mean(1) <= EXCEPTIONS)
         reached = ((own == sample[above]) & (np.abs(own) > 1)).mean(1) >= TOUCHING
         bounds = (usable[n] for n in above[reached | (stems[above] == stem)])
         orders += [(at, other) for other in bounds if other != at]
-    return orders
+    pairs = set(orders)
+    return [(small, large) for small, large in orders if (large, small) not in pairs]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,10 +48,13 @@ class Maker:
     family: NDArray[Any]
     invariants: Invariants
     random: np.random.Generator
+    flows: bool
+    """The rows are amounts of flows. The schema gives their relations, and a side that was silent
+    or unrecorded stays so, which keeps the parent's state true."""
 
     @classmethod
-    def of(cls, rows: Rows, family: NDArray[Any], seed: int) -> "Maker":
-        return cls(rows, family, Invariants.of(rows), np.random.default_rng(seed))
+    def of(cls, rows: Rows, family: NDArray[Any], seed: int, flows: bool = False) -> Self:
+        return cls(rows, family, Invariants.of(rows, not flows), np.random.default_rng(seed), flows)
 
     @property
     def kinds(self) -> list[Kind]:
@@ -80,6 +83,9 @@ class Maker:
         only_order = in_order and not self._named(TIMING).any()
         for _ in range(DRAWS):
             cells, parents, run = draw(int(wanted / share) + RUN)
+            if self.flows:
+                old = self._cells(parents[:, 0])
+                cells = np.where((old > 0) & (cells > 0), cells, old)
             valid = self.invariants.mend(cells)
             # A computed column may differ from its parent's by rounding alone.
             telling = self.invariants.free | self.rows.categorical
