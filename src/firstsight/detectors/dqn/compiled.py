@@ -86,9 +86,9 @@ def _copy(source: Array, into: Array) -> None:
 
 
 @register_jitable
-def _flushed(value: np.float32) -> np.float32:
+def _flushed(value: np.float32, least: float) -> np.float32:
     """A dead unit's numbers decay until they are subnormal, and arithmetic on those is slow."""
-    return value if abs(value) > np.float32(1e-18) else np.float32(0)
+    return value if abs(value) > np.float32(least) else np.float32(0)
 
 
 @register_jitable
@@ -143,14 +143,15 @@ def _descend(brain: Brain, rates: Rates) -> None:
         unbias = np.float32(1 / (1 - ADAM_DECAY**done))
         for at in range(len(weights)):
             g = slopes[at] * shrink + l2 * weights[at]
-            velocity[at] = _flushed(momentum * velocity[at] + fresh * g)
-            squares[at] = _flushed(squares[at] + np.float32(1 - ADAM_DECAY) * (g * g - squares[at]))
+            velocity[at] = _flushed(momentum * velocity[at] + fresh * g, 1e-18)
+            square = squares[at] + np.float32(1 - ADAM_DECAY) * (g * g - squares[at])
+            squares[at] = _flushed(square, 1e-30)
             weights[at] -= rate * velocity[at] / (np.sqrt(squares[at] * unbias) + np.float32(1e-8))
     else:
         rate = np.float32(rates.learning_rate)
         for at in range(len(weights)):
             g = slopes[at] * shrink + l2 * weights[at]
-            velocity[at] = _flushed(momentum * velocity[at] + g)
+            velocity[at] = _flushed(momentum * velocity[at] + g, 1e-18)
             weights[at] -= rate * velocity[at]
     target, smoothing = brain.target.flat, np.float32(rates.smoothing)
     for at in range(len(weights)):
