@@ -64,7 +64,8 @@ def blend(attacks: Rows, benign: Rows, share: float | Floats, seed: int) -> Rows
 
 def play(benign: Floats, attacks: Sequence[Floats], settings: GameSettings) -> Outcome:
     """Solve the game on measured scores: of benign rows, and of attacks at each of `BLENDS`."""
-    thresholds = np.unique(np.append(np.quantile(benign, 1 - RATES), 0))
+    # Between two benign scores, the lower threshold misses less at no more false alarms.
+    thresholds = np.unique(np.quantile(benign, 1 - RATES, method="lower"))
 
     def passed(scores: Floats) -> Floats:
         return np.searchsorted(np.sort(scores), thresholds, "right") / len(scores)

@@ -20,19 +20,20 @@ class ResNetSettings(NetSettings):
     epoch_rows: int = Field(16_384, ge=4)
 
 
-class LastBlock(nn.Sequential):
+class LastBlock(nn.Module):
     """A bottleneck on one position, where each convolution is a product with its centre."""
 
     pace = 0.1
     """Pretrained weights learn more slowly than the new head."""
 
     def __init__(self, block: Bottleneck) -> None:
+        super().__init__()
         narrow, middle, widen = map(_centre, (block.narrow, block.middle, block.widen))
-        super().__init__(narrow, nn.ReLU(), middle, nn.ReLU(), widen)
+        self.change = nn.Sequential(narrow, nn.ReLU(), middle, nn.ReLU(), widen)
 
-    def forward(self, input: Tensor) -> Tensor:
-        features = input[:, -1, :-1]
-        return (features + super().forward(features)).relu()
+    def forward(self, window: Tensor) -> Tensor:
+        features = window[:, -1, :-1]
+        return (features + self.change(features)).relu()
 
 
 def _centre(convolution: Convolution) -> nn.Linear:
