@@ -116,12 +116,15 @@ def evaluate(
             inputs, chosen, contenders, rules,
             attack=attack, test=test, test_labels=other, reading=reading, audited=not no_audit,
         )  # fmt: skip
-    if as_json:
-        print(results.model_dump_json(ensure_ascii=True))
-    else:
-        terminal.show(results.sections()[:-1], Console(width=None if sys.stdout.isatty() else 120))
-    if report:
-        results.write_report(report)
+    try:  # neither a closed pipe nor a full disk loses both outputs of a long run
+        if as_json:
+            print(results.model_dump_json(ensure_ascii=True))
+        else:
+            console = Console(width=None if sys.stdout.isatty() else 120)
+            terminal.show(results.sections()[:-1], console)
+    finally:
+        if report:
+            results.write_report(report)
 
 
 def _contenders(

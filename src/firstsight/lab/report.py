@@ -1,6 +1,7 @@
 """Any sections as one HTML page, which loads nothing and may be mailed or opened offline."""
 
 import math
+import re
 from collections.abc import Sequence
 from itertools import cycle
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 from firstsight.incidents.page import COLOURS, label, write_page
 from firstsight.lab.sections import Chart, Section
-from firstsight.lab.terminal import cell_text, numeric
+from firstsight.lab.terminal import ALARM, cell_text, numeric
 
 LONGEST_LABEL = 48
 PALETTE = (COLOURS[1], COLOURS[2], COLOURS[4], COLOURS[0], COLOURS[3], *COLOURS[5:])
@@ -28,9 +29,17 @@ def write_report(title: str, sections: Sequence[Section], path: Path | str) -> N
         kind=lambda block: type(block).__name__.lower(),
         cell_text=cell_text,
         numeric=numeric,
+        parted=_parted,
+        alarm=ALARM,
         drawing=_drawing,
         shades=_shades,
     )
+
+
+def _parted(cell: str) -> tuple[str, str]:
+    """A figure, and the interval in brackets after it, which is set fainter."""
+    found = re.fullmatch(r"([\d.]+) (\(.+\))", cell)
+    return (found[1], found[2]) if found else (cell, "")
 
 
 def _drawing(chart: Chart) -> dict[str, Any]:

@@ -11,6 +11,9 @@ from rich.text import Text
 from firstsight import words
 from firstsight.lab.sections import Section, Table
 
+ALARM = "LEAK"
+"""A cell that says this is shown in red."""
+
 
 def show(sections: Sequence[Section], console: Console) -> None:
     for section in sections:
@@ -52,7 +55,7 @@ def _drawn(table: Table) -> rich.table.Table:
     for name, right in zip(table.header, numeric(table), strict=True):
         drawn.add_column(_text(name), justify="right" if right else "left", overflow="fold")
     for row in table.rows:
-        drawn.add_row(*(_text(cell_text(cell)) for cell in row))
+        drawn.add_row(*(_text(cell_text(c), "bold red" if c == ALARM else "") for c in row))
     return drawn
 
 

@@ -33,8 +33,8 @@ class Labels:
     """In place of `benign`: a regular expression found in each attack's label, in any case.
     If it has a group, what the group matches is the family."""
 
-    def named(self, frame: pl.DataFrame, flows: bool) -> pl.Series:
-        """Each row's family, or "benign"."""
+    def named(self, frame: pl.DataFrame, flows: bool, may_be_clean: bool = False) -> pl.Series:
+        """Each row's family, or "benign". Input that only teaches may hold no attack."""
         labels = frame["label" if flows else self.column]
         spelt = labels.to_frame("v").select(spelling(pl.col("v")).fill_null("")).to_series()
         if self.attack is None:
@@ -47,7 +47,7 @@ class Labels:
             group = spelt.str.extract(f"(?i)(?:{self.attack})()").replace("", None)
         except pl.exceptions.PolarsError as error:
             raise FirstsightError(f"--attack {self.attack!r} is no regular expression") from error
-        if not hit.any():
+        if not hit.any() and not may_be_clean:
             values = words.listing(map(repr, spelt.unique().sort()), most=12)
             raise FirstsightError(f"no label matches {self.attack!r}; the labels are {values}")
         return pl.select(pl.when(hit).then(group.fill_null(spelt)).otherwise(pl.lit(BENIGN)))[:, 0]
@@ -98,7 +98,9 @@ def load(
     source = open_inputs(inputs, reading)
     table, flows = source.collect(), source.kind == "flows"
     label = "label" if flows else labels.column
-    named = labels.named(table, flows)
+    named = labels.named(table, flows, may_be_clean=test is not None)
+    if not (named == BENIGN).any():
+        raise FirstsightError("every row is an attack; there must be benign rows to learn from")
     if flows:
         columns = [name for name in FLOW_FEATURES if table[name].count()]
     else:
@@ -146,7 +148,6 @@ def labels_of(options: LearnOptions, attack: str | None = None) -> Labels:
 def _data(table: pl.DataFrame, columns: list[str], named: pl.Series, flows: bool) -> Data:
     names = [BENIGN, *sorted(set(named.unique()) - {BENIGN})]
     family = named.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int32)
-    if family.all() or not family.any():
-        kind = "an attack" if family.any() else "benign"
-        raise FirstsightError(f"every row is {kind}; evaluating takes both attacks and benign rows")
+    if not family.any():
+        raise FirstsightError("every row is benign; there must be attacks to evaluate on")
     return Data(table, columns, family, names, flows)

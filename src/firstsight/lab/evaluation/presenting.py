@@ -7,6 +7,7 @@ from firstsight.lab.evaluation.charts import titles
 from firstsight.lab.evaluation.outcomes import RANKING, Figure, Outcome
 from firstsight.lab.evaluation.results import Results
 from firstsight.lab.sections import Chart, Grid, Section, Table
+from firstsight.lab.terminal import ALARM
 from firstsight.maths.metrics import DRAWS
 from firstsight.maths.statistics import FEWEST_FOR_WILCOXON, LEVEL
 
@@ -40,7 +41,7 @@ def _audit(audit: Audit | None) -> Section:
     checks = Table(
         title="Checks",
         header=["Check", "Result", "Finding"],
-        rows=[[CHECKS[c.name], "LEAK" if c.leak else "clear", c.finding] for c in audit.checks],
+        rows=[[CHECKS[c.name], ALARM if c.leak else "clear", c.finding] for c in audit.checks],
     )
     more = len(audit.telltales) - MOST_TELLTALES
     columns = Table(

@@ -154,7 +154,17 @@ def _families(made: Plan, move: bool) -> Plan:
             f"Not held out, having under {FEWEST_IN_FAMILY} rows to test or not being among the "
             f"{MOST_FAMILIES} largest: {words.listing(passed)}."
         )
-    trials = [Trial(known[n], splits.without(made.base, family, int(n), move)) for n in chosen]
+    same, attack, trials, copies = made.data.identities(), made.data.attack, [], 0
+    for number in chosen:
+        split = splits.without(made.base, family, int(number), move)
+        learnt = same[split.learnt[attack[split.learnt]]]
+        seen = attack[split.test] & np.isin(same[split.test], learnt)
+        copies += int(seen.sum())
+        trials.append(Trial(known[number], replace(split, test=split.test[~seen])))
+    if copies:
+        made.notes.append(
+            f"Not tested, since another family taught the very same row: {copies:,} of the attacks."
+        )
     return replace(made, trials=trials)
 
 

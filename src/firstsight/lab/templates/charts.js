@@ -22,9 +22,10 @@ function draw(element) {
     title: { text, standoff: 8 }, gridcolor: theme("line"), zeroline: false, automargin: true,
     ticklabelstandoff: 4,
   });
+  element.style.height = lines.length > 5 ? "420px" : "";
   const named = typeof lines[0]?.x[0] === "string";
   const layout = {
-    margin: { t: 8, r: 12, b: 36, l: 48 }, barcornerradius: 3, bargap: 0.3,
+    margin: { t: 8, r: 12, b: 36, l: 48 }, barcornerradius: 3, bargap: lines.length > 1 ? 0.3 : 0.55,
     showlegend: true, legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" },
     paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)",
     font: { family: style.fontFamily, size: 12, color: theme("soft") },
