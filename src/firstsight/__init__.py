@@ -10,6 +10,11 @@ if TYPE_CHECKING:
     from firstsight.errors import FirstsightError as FirstsightError
     from firstsight.incidents.incident import Findings as Findings
     from firstsight.incidents.incident import Incident as Incident
+    from firstsight.lab.evaluation import Protocol as Protocol
+    from firstsight.lab.evaluation import evaluate as evaluate
+    from firstsight.lab.reproduction import reproduce as reproduce
+    from firstsight.lab.synthesis import synthesize as synthesize
+    from firstsight.lab.tuning import tune as tune
     from firstsight.model import Model as Model
     from firstsight.pipeline.demonstration import demo as demo
     from firstsight.pipeline.detecting import detect as detect
@@ -26,13 +31,18 @@ _HOMES = {
     "Incident": "incidents.incident",
     "LearnOptions": "pipeline.options",
     "Model": "model",
+    "Protocol": "lab.evaluation",
     "ReadOptions": "read",
     "TableDetector": "pipeline.estimator",
     "demo": "pipeline.demonstration",
     "detect": "pipeline.detecting",
+    "evaluate": "lab.evaluation",
     "flows": "pipeline.reading",
     "learn": "pipeline.learning",
+    "reproduce": "lab.reproduction",
     "score": "pipeline.scoring",
+    "synthesize": "lab.synthesis",
+    "tune": "lab.tuning",
 }
 
 

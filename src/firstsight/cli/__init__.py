@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from firstsight.cli import demo, detect, flows, learn, score
+from firstsight.cli import demo, detect, evaluate, flows, learn, reproduce, score, synthesize, tune
 from firstsight.cli.screen import complain
 from firstsight.errors import FirstsightError
 
@@ -21,6 +21,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (demo.demo, flows.flows, learn.learn, score.score, detect.detect):
+    app.command()(command)
+for command in (evaluate.evaluate, tune.tune, synthesize.synthesize, reproduce.reproduce):
     app.command()(command)
 
 

@@ -1,0 +1,39 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from firstsight.cli.screen import working
+
+
+def reproduce(
+    paper: Annotated[str, typer.Argument(metavar="PAPER", help="lstm, ensemble or dqn.")],
+    data: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder with the data sets, at any depth.")
+    ],
+    rows: Annotated[
+        int | None, typer.Option(metavar="N", help="A sample of each data set, for a quick look.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="FILE.json", help="Every figure.")
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also write a report with charts.")
+    ] = None,
+) -> None:
+    """Run a paper's experiment, and set its reported figures beside ours."""
+    from rich.console import Console
+
+    from firstsight.files import replacing
+    from firstsight.lab import reproduction
+    from firstsight.lab.report import write_report
+    from firstsight.lab.terminal import show
+
+    with working():
+        done = reproduction.reproduce(paper, data, rows)
+    show(done.summary(), Console())
+    if output:
+        with replacing(output) as draft:
+            draft.write_text(done.model_dump_json(indent=1), "utf-8")
+    if report:
+        write_report(f"Reproduction: {paper}", done.sections(), report)
