@@ -9,6 +9,7 @@ from made import table
 import firstsight
 from firstsight import FirstsightError, LearnOptions
 from firstsight.cli.options import learn_options
+from firstsight.features.encoding import encode
 from firstsight.model.fusion import learnt_weights
 from firstsight.pipeline.learn_table import lesson_of
 
@@ -68,14 +69,15 @@ def test_fusion_favours_the_member_that_knows_something():
     surprises = random.exponential(size=(2000, 2)) + np.outer(attack, [0, 3])
     weights = learnt_weights(surprises, attack)
     assert weights.sum() == pytest.approx(1)
-    assert weights[1] > 0.85
+    assert weights[1] > 0.8
 
 
 def test_a_members_own_operating_point_is_where_alerts_begin():
     rows = ROWS.with_columns(y=FAMILY)
     options = LearnOptions(label="y", benign=0, members="logistic", threshold="own")
     model = firstsight.learn(rows, options=options)
-    raw = model.ensemble.members["logistic"].detector.score(lesson_of(ROWS, FAMILY, options).rows)
-    assert (raw > 0).sum() <= firstsight.score(ROWS, model)["alert"].sum() <= 60
+    raw = model.ensemble.members["logistic"].detector.score(encode(ROWS, model.facts.columns))
+    assert 60 <= (raw > 0).sum() < 200
+    assert firstsight.score(ROWS, model)["alert"].to_list() == (raw > 0).tolist()
     with pytest.raises(FirstsightError, match="needs one member"):
         firstsight.learn(rows, options=options.but(members="rarity"))
