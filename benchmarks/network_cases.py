@@ -14,10 +14,15 @@ import polars as pl
 
 import firstsight
 from firstsight.schema import conform
+from firstsight.synthetic.simulator import simulate
 
 c = pl.col
 ORIGIN = datetime(2024, 1, 1, tzinfo=UTC)
 BENIGN, UNJUDGED = "benign", "unjudged"
+BEACON = "73.54.23.243"
+"""It calls the server of Active Countermeasures' logs throughout."""
+NAMES = ("dst_name", "query")
+"""Left out, since most captures have none and the attacks would stand out by that alone."""
 
 
 @dataclass
@@ -40,7 +45,7 @@ def hours(flows: pl.DataFrame, low: float, high: float, to: float | None = None)
 
 
 def read(path: Path) -> pl.DataFrame:
-    flows = firstsight.flows(path)
+    flows = firstsight.flows(path).with_columns(**dict.fromkeys(NAMES, pl.lit(None, pl.String)))
     label = c("label").fill_null(BENIGN).str.to_lowercase()
     return flows.with_columns(label=label, start=c("start") - c("start").min() + ORIGIN)
 
@@ -85,6 +90,12 @@ def cases(data: Path) -> Iterator[Case]:
     victims = local.sort("count", "src_ip", descending=True)["src_ip"].gather([12, 40]).to_list()
     early, late = hours(campus, 0, 0.25), hours(campus, 0.25, 2 / 3)
     yield Case("campus-early", early, late, victims, ["147.32.0.0/16"])
+    early, late = hours(campus, 0.45, 2 / 3, 0), hours(campus, 0, 0.45, 0.25)
+    yield Case("campus-reversed", early, late, victims[::-1], ["147.32.0.0/16"])
+
+    made = simulate(hosts=40, baseline_days=3, days=1, seed=11)
+    desks = sorted(set(made.baseline["src_ip"].filter(made.baseline["dst_port"] == 443)))[3:6]
+    yield Case("simulated", made.baseline, made.exam.filter(label=BENIGN), desks, made.home)
 
 
 def recorded_attacks(data: Path) -> dict[str, pl.DataFrame]:
@@ -99,7 +110,7 @@ def recorded_attacks(data: Path) -> dict[str, pl.DataFrame]:
         return first.with_columns(dst_port=pl.lit(port, pl.UInt16))
 
     server = read(data / "flows/rita-vps/2024-04-21")
-    beacon = server.filter(c("src_ip") == "73.54.23.243", c("dst_port") == 80)
+    beacon = server.filter(c("src_ip") == BEACON, c("dst_port") == 80)
     return {
         "mirai": malware("34-1-*"),
         "mirai-thin": thinned(malware("34-1-*"), "15m", 443),
@@ -113,7 +124,7 @@ def generated_attacks(seconds: float, seed: int) -> dict[str, pl.DataFrame]:
     """Flow records of generic attacks that fit an exam of this length."""
     random = np.random.default_rng(seed)
 
-    def flows(gaps, peers, port, sent, back, failed=0.0) -> pl.DataFrame:
+    def flows(gaps, peers, port, sent, back, failed=0.0, lasts=1.0) -> pl.DataFrame:
         n = len(gaps)
         dead = random.random(n) < failed
         columns = {
@@ -124,7 +135,7 @@ def generated_attacks(seconds: float, seed: int) -> dict[str, pl.DataFrame]:
             "state": np.where(dead, "S0", "SF"),
             "src_bytes": np.where(dead, 120, sent).astype(int),
             "dst_bytes": np.where(dead, 0, back).astype(int),
-            "duration": random.uniform(0.1, 3, n),
+            "duration": lasts * random.uniform(0.3, 1, n),
         }
         same = {"src_ip": pl.lit(""), "protocol": pl.lit("tcp"), "src_port": pl.lit(50_000)}
         return conform(pl.DataFrame(columns).with_columns(**same))
@@ -136,13 +147,18 @@ def generated_attacks(seconds: float, seed: int) -> dict[str, pl.DataFrame]:
     gappy = beat * random.uniform(0.5, 1.5, 40) * np.where(random.random(40) < 0.1, 3, 1)
     sparse = seconds / 14 * random.uniform(0.9, 1.1, 11)
     wide = random.choice(40_000, 300, replace=False)
+    spam = flows(random.exponential(seconds / 800, 600), np.tile(wide, 2), 25, 900, 500, 0.6)
+    orders = flows(np.full(60, seconds / 80), 19, 7000, sizes(60, 600, 0.5), sizes(60, 9000, 1))
     return {
+        # Only the bot's orders are judged: they begin with its spam, and are far fewer.
+        "bot": pl.concat([orders, spam.with_columns(label=pl.lit(UNJUDGED))]),
         "jittered": flows(gappy, 7, 443, sizes(40, 1500, 0.2), sizes(40, 4000, 0.3)),
         "odd-port": flows(sparse, 9, 4455, sizes(11, 700, 0.6), sizes(11, 500, 0.6)),
-        "spam": flows(random.exponential(seconds / 800, 600), np.tile(wide, 2), 25, 900, 500, 0.6),
+        "spam": spam,
         "web-scan": flows(random.exponential(1, 300), wide, 80, 400, 600, 0.9),
         "port-scan": flows(random.exponential(0.2, 200), 11, wide[:200] + 1, 60, 40, 0.97),
         "brute-force": flows(random.exponential(2, 400), 13, 22, sizes(400, 2500, 0.05), 3000),
+        "held-open": flows(np.full(3, seconds / 4), 17, 443, 9000, 7000, lasts=seconds / 3),
         "upload": flows(np.full(4, 60.0), 15, 443, sizes(4, 8e7, 0.3), 1.5e6),
     }
 
@@ -161,7 +177,8 @@ def exams(case: Case, recorded: dict[str, pl.DataFrame]) -> Iterator[tuple[str, 
         laid = attack.with_columns(
             start=c("start") - c("start").min() + begin + (end - begin) * 0.05 * (1 + turn % 4),
             src_ip=pl.lit(case.victims[turn % len(case.victims)]),
-            label=pl.lit(name),
+            label=pl.when(c("label") == UNJUDGED).then("label").otherwise(pl.lit(name)),
+            id=pl.lit(name),
             sensor=pl.lit(case.exam["sensor"][0]),
             file=pl.lit(case.exam["file"][0]),
         ).filter(c("start") <= end)

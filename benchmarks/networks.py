@@ -24,8 +24,9 @@ def measure(
         score, label = firstsight.score(exam, model)["score"].to_numpy(), exam["label"].to_numpy()
         bar = np.quantile(score[label == BENIGN], 1 - RATE, method="higher")
         recalls[name] = (score[label == name] > bar).mean()
+        own = (exam["id"] == name).fill_null(False).to_numpy()
         top = firstsight.detect(exam, model).incidents[:3]
-        raised.append(any((label[incident.rows] == name).mean() > 0.5 for incident in top))
+        raised.append(any((own[incident.rows]).mean() > 0.5 for incident in top))
     alerts = firstsight.score(case.exam, model)["alert"].filter(case.exam["label"] == BENIGN)
     others = len(firstsight.detect(case.exam, model).incidents)
     recall = float(np.mean(list(recalls.values())))

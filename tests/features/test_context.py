@@ -3,7 +3,8 @@ import polars as pl
 import pytest
 from made import flows, judged
 
-from firstsight.features.context import BEHAVIOURS, rows_of
+from firstsight.features.behaviours import BEHAVIOURS
+from firstsight.features.context import rows_of
 from firstsight.features.home import infer_home
 
 DAY = 86_400

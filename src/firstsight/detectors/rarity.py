@@ -11,7 +11,7 @@ from firstsight.maths.tails import TRUSTED, Floats, Tail
 
 class RaritySettings(Settings):
     decay: float = Field(0.5, ge=0, le=1)
-    """A row's second rarest value counts this much of its rarest, and so on down."""
+    """Without evidence columns: each value of a row counts this much of the next rarer one."""
     least_scale: float = Field(default=0.25, gt=0)
     """Evidence per nat of surprise, however quiet the baseline was. A noisy one raises it."""
 
@@ -41,10 +41,10 @@ class Rarity(Detector[RaritySettings]):
 
     def score(self, rows: Rows) -> Floats:
         surprise = np.sort(self.by_column(rows), axis=1)
-        total: Floats = (surprise * self.settings.decay ** np.arange(surprise.shape[1])[::-1]).sum(
-            1
-        )
-        return total
+        if any(column.role == "evidence" for column in rows.columns):
+            # One strong sign outweighs several weak ones, which tend to have one harmless cause.
+            return np.cbrt((surprise**3).sum(1))
+        return (surprise * self.settings.decay ** np.arange(surprise.shape[1])[::-1]).sum(1)
 
     def by_column(self, rows: Rows) -> Floats:
         """The surprise, in nats, of each cell that is judged."""

@@ -22,7 +22,7 @@ BAND = ("direction", "protocol", "high")
 HOST_BAND = ("host", *BAND)
 
 TABLES = {"conversations": CONVERSATION, "services": HOST_SERVICE, "bands": HOST_BAND}
-_AMOUNTS = ("spells", "flows", "failed", "sent", "longest", "asked")
+_AMOUNTS = ("spells", "timed", "flows", "failed", "sent", "longest", "asked")
 
 
 def described(conversations: pl.DataFrame) -> pl.DataFrame:
@@ -74,7 +74,11 @@ class Baseline:
             (("peer",), talks, [pl.col("host").n_unique().alias("peer_hosts")]),
             (("host",), bands, [pl.col("peers").sum().alias("host_peers")]),
             (PEER_SERVICE, talks, [pl.len().alias("server_hosts"), most("server_", *_AMOUNTS)]),
-            (NEIGHBOURS, talks, [pl.len().alias("near_count"), most("near_", "spells", "flows")]),
+            (
+                NEIGHBOURS,
+                talks,
+                [pl.len().alias("near_count"), most("near_", "spells", "timed", "flows")],
+            ),
             (HOST_SERVICE, services, [most("own_", "peers", "failed_peers", "total", "biggest")]),
             (HOST_BAND, bands, [most("band_", "ports", "sweep", "widest", "peers")]),
         ]

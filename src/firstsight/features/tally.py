@@ -94,9 +94,9 @@ class Tally:
         return int(gaps.sum()) * SPELL_US / WINDOW_US
 
     def watched(self) -> pl.DataFrame:
-        """Per `window`, how many five-minute spells had traffic."""
+        """Per `window`, how many five-minute spells had traffic, and how many flows there were."""
         window = (pl.col("spell") // (WINDOW_US // SPELL_US)).cast(pl.Int32).alias("window")
-        return self.spells.group_by(window).agg(watched=pl.len())
+        return self.spells.group_by(window).agg(watched=pl.len(), day_flows=pl.col("flows").sum())
 
     def crowds(self) -> pl.DataFrame:
         """How many hosts dealt with a peer on one service and day, where more than one did."""
@@ -120,7 +120,7 @@ class Tally:
                     pl.col("host_ip").fill_null(pl.col("host")),
                     pl.col("peer_ip").fill_null(pl.col("peer")),
                     pl.col("spells").fill_null(1),
-                    pl.col("period", "beats", "regularity").fill_null(0),
+                    pl.col("period", "beats", "regularity", "clockwork", "timed").fill_null(0),
                 )
             )
 

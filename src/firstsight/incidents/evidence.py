@@ -1,21 +1,25 @@
 """Scored conversations as evidence: who acted, in what way, and how it adds up."""
 
+from math import log
+
 import numpy as np
 import polars as pl
 
-from firstsight.features.context import BEHAVIOURS
+from firstsight.features.behaviours import BEHAVIOURS
 from firstsight.maths.tails import blurred_threshold
+from firstsight.model.manifest import NetworkFacts
 
 KINDS = (
     "beacon", "scan", "fan-out", "fan-in", "lateral movement", "port scan", "flood", "failures",
-    "upload", "new service", "DNS tunnel", "unusual",
+    "upload", "new service", "DNS tunnel", "long connection", "unusual",
 )  # fmt: skip
 QUIET_DAYS = 3
 """After more quiet days than a long weekend has, a host's next evidence opens a new incident."""
-TELLING = 0.5
+TELLING = 0.65
 """Evidence belongs to an incident if it rises this share as far above the floor as the best."""
 BLUR = 0.5
 """By how many nats a score is expected to differ when the same thing happens again."""
+DOUBTED, LEAST_DAYS, TRIFLE = 3, 0.5, 2.2
 INCIDENT = ("host", "door", "opened")
 """What a host does is one incident. So is what outsiders do at one of its services, its `door`."""
 FINDING = (*INCIDENT, "actor", "kind", "subject")
@@ -26,7 +30,7 @@ c = pl.col
 def evidence_of(scored: pl.DataFrame, floor: float) -> pl.DataFrame:
     """The conversations that score above `floor`, each with its `kind`, `actor` and `subject`."""
     inbound, internal = c("direction") == "inbound", c("direction") == "internal"
-    strongest = pl.max_horizontal(BEHAVIOURS)
+    strongest = c("strongest")
     top = {name: c(name) == strongest for name in BEHAVIOURS}
     cases = {
         "unusual": strongest < 0.25,
@@ -35,6 +39,7 @@ def evidence_of(scored: pl.DataFrame, floor: float) -> pl.DataFrame:
         "scan": top["fan_out"] & (2 * c("dead_peers") > c("new_peers")),
         "lateral movement": top["fan_out"] & internal,
         "fan-out": top["fan_out"],
+        "long connection": top["held_open"],
         "DNS tunnel": top["tunnel"],
         "new service": top["new_service"],
         **{name: top[name] for name in ("beacon", "upload", "flood", "failures")},
@@ -93,7 +98,16 @@ def grouped(evidence: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def incident_threshold(held_back: list[float], days: float, per_day: float) -> float:
-    """The score that incidents like the held-back ones pass `per_day` times a day."""
-    scores = np.sort(held_back)[::-1]
-    return round(blurred_threshold(scores, per_day * days, np.ones(len(scores)), BLUR), 2)
+def incident_threshold(facts: NetworkFacts, per_day: float) -> float:
+    """The score that incidents like the held-back ones pass `per_day` times a day.
+
+    A baseline is never clean, so its few highest incidents count as only a little above the next.
+    Less than `LEAST_DAYS` is taken for that long: minutes say nothing of how a day's worst looks.
+    A handful of hosts cannot fill a budget, which is no reason to raise trifles.
+    """
+    scores = np.sort(facts.held_back_incidents)[::-1]
+    for at in reversed(range(min(DOUBTED, len(scores) - 1))):
+        scores[at] = min(scores[at], scores[at + 1] + 3 * BLUR)
+    allowed = per_day * max(facts.held_back_days, LEAST_DAYS)
+    fitted = blurred_threshold(scores, allowed, np.ones(len(scores)), BLUR)
+    return round(max(fitted, facts.evidence_floor + max(TRIFLE - log(per_day), 0)), 2)

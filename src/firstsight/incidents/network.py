@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
+from firstsight.incidents import drift
 from firstsight.incidents.evidence import FINDING, INCIDENT
 from firstsight.incidents.incident import MOST_ROWS, Incident
 from firstsight.incidents.stories import story
@@ -53,28 +54,22 @@ def _incident(
     evidence: pl.DataFrame, cited: pl.DataFrame, steps: pl.DataFrame, pairs: pl.DataFrame
 ) -> Incident:
     top = evidence.row(0, named=True)
-    order = evidence.select(pl.struct(FINDING).rle_id()).to_series()
-    findings = int(order[-1]) + 1
-    first, *others = (
-        story(evidence.filter(order == n)) for n in range(min(findings, MOST_FINDINGS))
-    )
-    reasons = [*first.normal, *(f"Also: {other.happened}" for other in others)]
-    if findings > MOST_FINDINGS:
-        reasons.append(f"And {count(findings - MOST_FINDINGS, 'more finding')}.")
+    drifted = top["kind"] == drift.DRIFT
+    summary, reasons = drift.told(evidence) if drifted else _told(evidence)
     peers = pairs["peer_ip"].unique(maintain_order=True)
     services, names = (
         evidence[name].drop_nulls().unique(maintain_order=True)[:MOST_NAMED].to_list()
         for name in ("service", "peer_name")
     )
     return Incident(
-        id=_id(top["host"], top["door"], top["opened"]),
+        id=_id("" if drifted else top["host"], top["door"], top["opened"]),
         rank=top["rank"],
         score=top["incident_score"],
         kind=top["kind"],
-        summary=first.happened,
+        summary=summary,
         reasons=reasons,
-        host=top["host_ip"],
-        host_name=top["host_name"],
+        host=None if drifted else top["host_ip"],
+        host_name=None if drifted else top["host_name"],
         start=top["began"],
         end=top["ended"],
         peers=peers[:MOST_NAMED].to_list(),
@@ -85,9 +80,20 @@ def _incident(
         rows=cited["row"].to_list(),
         flow_ids=cited["id"].to_list(),
         files=steps["file"].drop_nulls().unique().sort().to_list(),
-        filter=packet_filter(pairs, evidence),
+        filter=None if drifted else packet_filter(pairs, evidence),
         timeline=steps.group_by("step").agg(c("len").sum()).sort("step").rows(),
     )
+
+
+def _told(evidence: pl.DataFrame) -> tuple[str, list[str]]:
+    order = evidence.select(pl.struct(FINDING).rle_id()).to_series()
+    findings = int(order[-1]) + 1
+    shown = range(min(findings, MOST_FINDINGS))
+    first, *others = (story(evidence.filter(order == n)) for n in shown)
+    reasons = [*first.normal, *(f"Also: {other.happened}" for other in others)]
+    if findings > MOST_FINDINGS:
+        reasons.append(f"And {count(findings - MOST_FINDINGS, 'more finding')}.")
+    return first.happened, reasons
 
 
 def _id(host: str, door: str, day: int) -> str:

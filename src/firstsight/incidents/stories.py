@@ -54,6 +54,11 @@ def story(finding: pl.DataFrame) -> Story:
             usual = row["expected_flows" if row["kind"] == "flood" else "expected_failed"]
             noun = "connection" if row["kind"] == "flood" else "failure"
             return Story(happened, [_peer(row), *_habit(count(usual, noun), usual), *_service(row)])
+        case "long connection":
+            happened = f"{actor} held a connection to {whom} open for {words.span(row['longest'])}."
+            lasted = row["expected_longest"]
+            habit = [f"Up to about {words.span(lasted)} is usual there."] if lasted >= 1 else []
+            return Story(happened, [_peer(row), *habit, *_service(row)])
         case "DNS tunnel":
             asked = words.size(int(finding["asked"].sum()))
             happened = f"{actor} looked up {asked} of long, ever-changing names under {targets[0]}."

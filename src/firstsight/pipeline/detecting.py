@@ -13,9 +13,16 @@ from firstsight.detectors.rarity import Rarity
 from firstsight.errors import FirstsightError
 from firstsight.features.rhythm import SPELL_US
 from firstsight.features.spool import Spool
-from firstsight.incidents import network, table
+from firstsight.features.tally import Tally
+from firstsight.incidents import drift, network, table
 from firstsight.incidents.allow import AllowList
-from firstsight.incidents.evidence import KINDS, evidence_of, grouped, incident_threshold
+from firstsight.incidents.evidence import (
+    KINDS,
+    LEAST_DAYS,
+    evidence_of,
+    grouped,
+    incident_threshold,
+)
 from firstsight.incidents.incident import Findings
 from firstsight.model import Model
 from firstsight.pipeline.learn_network import busy_seconds, learn_network
@@ -94,7 +101,7 @@ def _network_findings(
     assert facts
     given = "incidents_per_day" in options.model_fields_set
     budget = options.incidents_per_day if given else facts.incidents_per_day
-    threshold = incident_threshold(facts.held_back_incidents, facts.held_back_days, budget)
+    threshold = incident_threshold(facts, budget)
     if allowed:
         flows = (chunk.with_columns(mark=allowed.kinds_allowed(chunk)) for chunk in flows)
     traffic = Traffic(flows, model, keep=network.CITED)
@@ -114,11 +121,20 @@ def _network_findings(
         evidence = evidence.filter(~covered)
     progress.report("grouping incidents")
     raised = grouped(evidence).filter(c("incident_score") > threshold)
+    shares = _flagged_shares(evidence.filter(c("score") > model.facts.threshold), traffic.tally)
+    rate, days = model.facts.false_alarm_rate, max(traffic.tally.days(), LEAST_DAYS)
+    raised = drift.without_flood(raised, shares, rate, budget * days)
     findings.incidents = network.incidents_of(raised, traffic.flows)
     times = traffic.flows.scan().select(c("start").min(), end=c("start").max()).collect()
     findings.start, findings.end = times.row(0)
     findings.activity = _activity(traffic.tally.spells).rows()
     return findings
+
+
+def _flagged_shares(flagged: pl.DataFrame, tally: Tally) -> pl.Series:
+    each = flagged.group_by("window").agg(flagged=c("flows").sum())
+    days = tally.watched().join(each, on="window", how="left")
+    return days["flagged"].fill_null(0) / days["day_flows"]
 
 
 def _activity(spells: pl.DataFrame) -> pl.DataFrame:
@@ -131,12 +147,14 @@ def _activity(spells: pl.DataFrame) -> pl.DataFrame:
 
 def _table_findings(source: Source, model: Model) -> Findings:
     assert isinstance(model.memory, Rarity)
-    rows, alerts, cells = 0, [], []
+    rows, alerts, cells, shares = 0, [], [], drift.Alerts()
     for scores, chunk in table_scores(source, model):
         alert = scores["score"] > model.facts.threshold
         rows += len(chunk)
+        shares.add(alert)
         alerts.append(scores.filter(alert))
         cells.append(chunk.filter(alert).select(column.name for column in model.facts.columns))
+    shares.warn_of_drift(model.facts.false_alarm_rate)
     return Findings(
         incidents=table.incidents_of(
             pl.concat(alerts), pl.concat(cells), model.facts, model.memory, source.files

@@ -36,7 +36,7 @@ from firstsight.synthetic.traffic import attack_rows
 log = logging.getLogger(__name__)
 
 TABLES_ONLY = {"threshold", "features", "correlation", "smote"}
-MEMBERS = {"rarity": 1.0, "trees": 0.2, "autoencoder": 0.1}
+MEMBERS = {"rarity": 1.0, "trees": 0.25}
 FEWEST_SECONDS = 16
 MOST_ROWS = 200_000
 """Conversations that the detectors learn from, and flows that synthetic attacks start from."""
@@ -92,10 +92,21 @@ def learn_network(flows: Spool, options: LearnOptions) -> Model:
         part = part.with_columns(score=ensemble.score(rows_of(part)))
         scores.append(part.group_by(c("score").round(2)).agg(c("flows").sum()))
         evidence.append(evidence_of(part, floor))
+    found = pl.concat(evidence)
+    # The next period will bring an event of its own: allow for one as high and as large as any.
+    largest = found.group_by("actor", "kind", "subject").agg(c("flows").sum())["flows"].top_k(1)
     score, size = pl.concat(scores).sort(pl.all()).to_numpy().T
-    incidents = grouped(pl.concat(evidence)).unique(INCIDENT)["incident_score"].top_k(1000)
+    allowed = options.false_alarm_rate * size.sum()
+    score, size = np.append(score, [score.max()] * len(largest)), np.append(size, largest)
+    incidents = grouped(found).unique(INCIDENT)["incident_score"].top_k(1000)
     options.warn_if_few(later.flows, "flow")
     days = later.days()
+    if earlier.days() + days < 0.9:
+        log.warning(
+            "A baseline of %s is too short to vouch for the false-alarm rate or the incidents a "
+            "day that were asked for: it lacks the rest of the day. A week is best.",
+            words.span((last - first).total_seconds()),
+        )
     later.merge(earlier)
     baseline = _habits(later)
     network = NetworkFacts(
@@ -114,7 +125,7 @@ def learn_network(flows: Spool, options: LearnOptions) -> Model:
         f"to {last:%Y-%m-%d %H:%M} UTC{also}",
         seed=options.seed,
         false_alarm_rate=options.false_alarm_rate,
-        threshold=blurred_threshold(score, options.false_alarm_rate * size.sum(), size, BLUR),
+        threshold=blurred_threshold(score, allowed, size, BLUR),
         columns=COLUMNS,
         network=network,
     )

@@ -11,6 +11,7 @@ from firstsight.errors import FirstsightError, InputError
 from firstsight.features.encoding import encode
 from firstsight.features.keys import key_of
 from firstsight.features.tally import HOST_DAY
+from firstsight.incidents.drift import Alerts
 from firstsight.model import Model
 from firstsight.pipeline.reading import name_of, open_flows
 from firstsight.pipeline.traffic import Traffic, numbered
@@ -38,8 +39,12 @@ def score_chunks(
         chunks = _flow_scores(source, model)
     else:
         chunks = (scores for scores, _ in table_scores(source, model))
+    alerts = Alerts()
     for chunk in chunks:
-        yield chunk.with_columns(alert=pl.col("score") > model.facts.threshold)
+        chunk = chunk.with_columns(alert=pl.col("score") > model.facts.threshold)
+        alerts.add(chunk["alert"])
+        yield chunk
+    alerts.warn_of_drift(model.facts.false_alarm_rate)
 
 
 def loaded(model: Model | str | Path) -> Model:
