@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from firstsight.maths.tails import Tail, blurred_threshold, threshold
+from firstsight.maths.tails import Tail, blurred_threshold, cautious_threshold, threshold
 
 
 def test_the_surprise_of_an_exponential_value_is_the_value():
@@ -27,3 +27,13 @@ def test_a_threshold_holds_its_rate_on_new_rows(rows):
 def test_a_lump_larger_than_the_allowance_stays_below_the_threshold():
     scores, sizes = np.array([1.0, 5.0]), np.array([1000.0, 90.0])
     assert blurred_threshold(scores, 9, sizes, 0.5) == pytest.approx(5 + 0.5 * np.log(9), abs=0.01)
+
+
+def test_a_cautious_threshold_seldom_overshoots_and_costs_a_large_sample_nothing():
+    random = np.random.default_rng(2)
+    rates = np.array([1 - cautious_threshold(random.random(600), 0.01) for _ in range(2000)])
+    assert (rates > 0.015).mean() < 0.05
+    assert rates.mean() > 0.006
+    large = random.random(20_000)
+    assert cautious_threshold(large, 0.01) == threshold(large, 0.01)
+    assert cautious_threshold(large[:10], 0.01) == large[:10].max()

@@ -48,9 +48,9 @@ def test_other_files_are_never_replaced(table_model, tmp_path):
 
 
 def test_damage_is_named(saved):
-    part = next(saved.glob("*rarity*"))
+    part = next(saved.glob("*mixture*"))
     part.write_bytes(part.read_bytes()[:-1])
-    with pytest.raises(FirstsightError, match=r"rarity\.safetensors: is damaged"):
+    with pytest.raises(FirstsightError, match=r"mixture\.safetensors: is damaged"):
         Model.load(saved)
     part.unlink()
     with pytest.raises(FirstsightError, match="is missing"):

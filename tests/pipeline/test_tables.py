@@ -11,6 +11,8 @@ from sklearn.preprocessing import StandardScaler
 
 import firstsight
 from firstsight import FirstsightError, LearnOptions
+from firstsight.features.encoding import encode
+from firstsight.pipeline.learn_table import fit_table
 
 QUICK = {"rarity": 1, "trees": 1}
 
@@ -66,3 +68,37 @@ def test_a_table_detector_works_in_a_scikit_learn_pipeline():
     truth = (np.arange(200) >= 100).astype(int)
     assert get_scorer("roc_auc")(pipeline, exam, truth) > 0.98
     assert (pipeline.predict(exam) == truth).mean() > 0.9
+
+
+def test_the_default_does_not_depend_on_a_columns_unit():
+    def scores(factor):
+        train, exam = (table(n, seed=n).with_columns(pl.col("wait") * factor) for n in (1000, 200))
+        return firstsight.score(exam, firstsight.learn(train))["score"].to_numpy()
+
+    np.testing.assert_allclose(scores(2.0**-20), scores(1), atol=1e-4)
+
+
+def test_known_attacks_alert_but_a_stranger_one_outranks_them(tmp_path):
+    def slow(rows, seed):
+        return table(rows, seed).with_columns(pl.col("wait") + 20)
+
+    rows = pl.concat([table(3000).with_columns(kind=0), slow(300, 1).with_columns(kind=1)])
+    options = LearnOptions(label="kind", benign=["0"], false_alarm_rate=0.01)
+    model = firstsight.learn(rows, options=options)
+    model.save(tmp_path / "model")
+    known = firstsight.score(slow(200, 2), tmp_path / "model")
+    assert known.equals(firstsight.score(slow(200, 2), model))
+    assert known["alert"].all()
+    trees = model.ensemble.members["trees"]
+    assert trees.surprise(encode(slow(200, 2), model.facts.columns)).max() == trees.ceiling
+    new = firstsight.score(table(200, seed=3, odd=True), model)
+    assert new["score"].median() > known["score"].max()
+
+
+@pytest.mark.parametrize(
+    "usual, other", [(1.0, 9.0), ("tcp", "udp")], ids=["one number", "one category"]
+)
+def test_a_baseline_without_variety_still_tells_what_differs(usual, other):
+    model = fit_table(pl.DataFrame({"x": [usual] * 20}), np.zeros(20, np.int32), LearnOptions())
+    found = firstsight.score(pl.DataFrame({"x": [usual, other]}), model)
+    assert found["alert"].to_list() == [False, True]

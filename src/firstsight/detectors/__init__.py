@@ -14,6 +14,8 @@ REGISTRY = {
     "autoencoder": "autoencoder:Autoencoder",
     "rarity": "rarity:Rarity",
     "trees": "trees:Trees",
+    "mixture": "mixture:Mixture",
+    "neighbours": "neighbours:Neighbours",
     "lstm": "nets.lstm:Lstm",
     "predictor": "nets.predictor:Predictor",
     "cnn-lstm": "nets.cnn_lstm:CnnLstm",

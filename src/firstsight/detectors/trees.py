@@ -19,6 +19,8 @@ class TreesSettings(Settings):
     """Of the columns, the share that each tree sees, so that no single one carries the answer."""
     synthetic_weight: float = Field(0.3, ge=0)
     """The weight of all synthetic rows together, against that of the baseline."""
+    even_families: bool = False
+    """Known attacks together weigh as much as the baseline, and a family by its size's root."""
 
 
 class Trees(Detector[TreesSettings]):
@@ -28,10 +30,14 @@ class Trees(Detector[TreesSettings]):
     def fit(self, lesson: Lesson, seed: int) -> None:
         settings, real, made = self.settings, lesson.rows, lesson.synthetic
         each = settings.synthetic_weight * (lesson.family == 0).sum() / max(len(made), 1)
+        weight, attack = np.ones(len(real)), lesson.family != 0
+        if settings.even_families and attack.any():
+            weight[attack] = np.bincount(lesson.family)[lesson.family[attack]] ** -0.5
+            weight[attack] *= (~attack).sum() / weight[attack].sum()
         data = lightgbm.Dataset(
             np.concatenate([real.values, made.values]),
-            label=np.concatenate([lesson.family != 0, np.ones(len(made))]),
-            weight=np.concatenate([np.ones(len(real)), np.full(len(made), each)]),
+            label=np.concatenate([attack, np.ones(len(made))]),
+            weight=np.concatenate([weight, np.full(len(made), each)]),
             categorical_feature=np.flatnonzero(real.categorical).tolist(),
         )
         parameters = {

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from firstsight.features.encoding import LARGEST
 from firstsight.features.rows import Matrix, Rows
 
-Scaling = Literal["log", "standard", "minmax"]
-"""A signed logarithm and then standard scores; standard scores alone; or 0 to 1."""
+Scaling = Literal["log", "standard", "minmax", "unit"]
+"""A signed logarithm and then standard scores; standard scores alone; 0 to 1; or as "log", but in
+a unit of each column's own, so that seconds and microseconds come out alike."""
 
 ONE_HOT = 24
 """A category's commonest values get a column each; the others share one."""
@@ -23,6 +24,7 @@ class Scaler:
     """Scaled numbers, with gaps filled by the mean and flagged, and one-hot categories."""
 
     logged: NDArray[np.bool_]
+    unit: NDArray[np.float64]
     centre: NDArray[np.float64]
     spread: NDArray[np.float64]
     filler: NDArray[np.float64]
@@ -30,20 +32,22 @@ class Scaler:
 
     @classmethod
     def fit(cls, rows: Rows, scaling: Scaling = "log") -> Self:
-        logged = np.array([scaling == "log"])
-        known = np.ma.masked_invalid(_numbers(rows, logged))
+        logged, raw = np.array([scaling in ("log", "unit")]), rows.values[:, ~rows.categorical]
+        unit = np.array([_unit(cells) if scaling == "unit" else 1.0 for cells in raw.T])
+        known = np.ma.masked_invalid(_numbers(rows, logged, unit))
         if scaling != "log":  # an infinity must not set the scale
-            known = np.ma.masked_outside(known, -LARGEST / 2, LARGEST / 2)
+            known = np.ma.masked_where(np.abs(raw) > LARGEST / 2, known)
         mean = known.mean(0).filled(0)
         centre, spread = mean, known.std(0).filled(0) + 0.05 * logged
         if scaling == "minmax":
             centre = known.min(0).filled(0)
             spread = known.max(0).filled(0) - centre
         gappy = np.asarray(np.isnan(known.data).any(0))
-        return cls(logged, centre, np.where(spread > 0, spread, 1), mean, gappy)
+        return cls(logged, unit, centre, np.where(spread > 0, spread, 1), mean, gappy)
 
-    def __call__(self, rows: Rows) -> Matrix:
-        numbers = _numbers(rows, self.logged)
+    def __call__(self, rows: Rows, flag: float = 1) -> Matrix:
+        """`flag` is the value that marks a gap or a category."""
+        numbers = _numbers(rows, self.logged, self.unit)
         gaps = np.isnan(numbers)
         scaled = (np.where(gaps, self.filler, numbers) - self.centre) / self.spread
         parts = [scaled.clip(-REACH, REACH), gaps[:, self.gappy]]
@@ -51,7 +55,9 @@ class Scaler:
             if column.levels is not None:
                 width = min(len(column.levels), ONE_HOT)
                 parts.append(np.minimum(rows.values[:, at, None], width) == np.arange(width + 1))
-        return np.concatenate(parts, axis=1, dtype=np.float32)
+        x = np.concatenate(parts, axis=1, dtype=np.float32)
+        x[:, len(self.unit) :] *= flag
+        return x
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {f"scaler.{field.name}": getattr(self, field.name) for field in fields(self)}
@@ -61,6 +67,15 @@ class Scaler:
         return cls(*(arrays[f"scaler.{field.name}"] for field in fields(cls)))
 
 
-def _numbers(rows: Rows, logged: NDArray[np.bool_]) -> NDArray[np.float64]:
-    numbers = rows.values[:, ~rows.categorical].astype(np.float64)
+def _unit(cells: Matrix) -> float:
+    """A small size for this column: a tenth of those that are not 0 are smaller."""
+    sizes = np.abs(cells)
+    sizes = sizes[(sizes > 0) & (sizes < LARGEST / 2)]
+    return float(np.quantile(sizes, 0.1)) if len(sizes) else 1.0
+
+
+def _numbers(
+    rows: Rows, logged: NDArray[np.bool_], unit: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    numbers = rows.values[:, ~rows.categorical].astype(np.float64) / unit
     return np.sign(numbers) * np.log1p(np.abs(numbers)) if logged.all() else numbers

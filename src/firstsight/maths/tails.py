@@ -10,6 +10,7 @@ Floats = NDArray[np.float64]
 
 TRUSTED = 12
 """A tail is read off the sample while this many values lie beyond it, and extrapolated after."""
+OVERSHOOT, RISK = 1.5, 0.05
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,19 @@ def threshold(scores: Floats, rate: float) -> float:
     """
     beyond = max(int(rate * (len(scores) + 1) - 1), 0)
     return float(np.sort(scores)[::-1][min(beyond, len(scores) - 1)])
+
+
+def cautious_threshold(scores: Floats, rate: float) -> float:
+    """As `threshold`, but higher where the sample is so small that luck could overshoot the rate.
+
+    The chance that the true rate is over `OVERSHOOT` times `rate` is at most `RISK`, as far as the
+    sample reaches.
+    """
+    from scipy.special import bdtr
+
+    counts = np.arange(int(rate * len(scores)) + 1)
+    safe = int((bdtr(counts, len(scores), min(OVERSHOOT * rate, 1)) <= RISK).sum())
+    return max(threshold(scores, rate), float(np.sort(scores)[-max(safe, 1)]))
 
 
 def most_accurate(scores: Floats, attack: NDArray[np.bool_]) -> float:

@@ -50,7 +50,9 @@ class Model:
             written_by=f"firstsight {version('firstsight')}",
             facts=self.facts,
             members={
-                name: SavedMember(settings=m.detector.settings.model_dump(), weight=m.weight)
+                name: SavedMember(
+                    settings=m.detector.settings.model_dump(), weight=m.weight, ceiling=m.ceiling
+                )
                 for name, m in members.items()
             },
             files={name: folder.checksum(content) for name, content in parts.items()},
@@ -84,7 +86,7 @@ def _member(name: str, saved: SavedMember, arrays: Arrays) -> Member:
     tail = Tail(arrays.pop("fusion.tail"))
     detector = detectors.create(name, saved.settings)
     detector.restore(arrays)
-    return Member(detector, tail, saved.weight)
+    return Member(detector, tail, saved.weight, saved.ceiling)
 
 
 def _pack(arrays: Arrays) -> bytes:

@@ -22,6 +22,12 @@ class Member:
     tail: Tail
     """Of the detector's scores on baseline rows that it did not learn from."""
     weight: float
+    ceiling: float | None = None
+    """The most surprise that it may add. Rows that reach it are ranked by the other members."""
+
+    def surprise(self, rows: Rows) -> Floats:
+        surprise = self.tail.surprise(self.detector.score(rows))
+        return surprise if self.ceiling is None else np.minimum(surprise, self.ceiling)
 
 
 @dataclass(frozen=True)
@@ -68,10 +74,7 @@ class Ensemble:
         return cls({n: Member(fitted[n], tails[n], weights[n] / total) for n in fitted})
 
     def surprises(self, rows: Rows) -> dict[str, Floats]:
-        return {
-            name: member.tail.surprise(member.detector.score(rows))
-            for name, member in self.members.items()
-        }
+        return {name: member.surprise(rows) for name, member in self.members.items()}
 
     def score(self, rows: Rows) -> Floats:
         each = [self.members[name].weight * s for name, s in self.surprises(rows).items()]

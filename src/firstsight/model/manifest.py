@@ -47,6 +47,7 @@ class Facts(_Record):
 class SavedMember(_Record):
     settings: dict[str, Any]
     weight: float
+    ceiling: float | None = None
 
 
 class Manifest(_Record):

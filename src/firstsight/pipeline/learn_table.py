@@ -14,7 +14,7 @@ from firstsight.errors import FirstsightError
 from firstsight.features.encoding import columns_of, encode
 from firstsight.features.rows import Lesson, Rows
 from firstsight.features.selection import uncorrelated
-from firstsight.maths.tails import most_accurate, threshold
+from firstsight.maths.tails import cautious_threshold, most_accurate
 from firstsight.model import Model
 from firstsight.model.ensemble import Ensemble
 from firstsight.model.manifest import Facts
@@ -26,8 +26,18 @@ from firstsight.synthetic.vectors import attack_vectors
 
 log = logging.getLogger(__name__)
 
-MEMBERS = {"autoencoder": 1.0, "rarity": 0.3, "trees": 0.3}
-LABELLED_MEMBERS = {"autoencoder": 0.3, "rarity": 0.1, "trees": 1.0}
+MEMBERS = {"mixture": 1.0, "neighbours": 0.6}
+LABELLED_MEMBERS = {"trees": 1.0, "neighbours": 0.15, "mixture": 0.07}
+SHALLOW_TREES = {
+    "trees": 150,
+    "leaves": 6,
+    "learning_rate": 0.15,
+    "synthetic_weight": 0.02,
+    "even_families": True,
+}
+"""Short rules carry over to unseen families better than long ones."""
+HEADROOM = 1.1
+"""How many nats past their own alert threshold the default's trees may rise."""
 HELD_BACK, HELD_BACK_ATTACKS = 0.25, 0.1
 FEWEST_ROWS = 20
 MOST_SYNTHETIC = 30_000
@@ -72,10 +82,18 @@ def fit_table(
 ) -> Model:
     """Learn from `features`. `held` marks the validation rows, and is drawn if not given."""
     lesson = lesson_of(features, family, options, held, sequence)
-    members = options.members or (LABELLED_MEMBERS if family.any() else MEMBERS)
-    return calibrated(
-        Ensemble.fit(lesson, members, options.settings, options.seed), lesson, options
-    )
+    full = with_defaults(options, bool(family.any()))
+    return calibrated(Ensemble.fit(lesson, full.members, full.settings, full.seed), lesson, options)
+
+
+def with_defaults(options: LearnOptions, labels: bool) -> LearnOptions:
+    """`options`, with the default's members and their settings if it names no members."""
+    if options.members:
+        return options
+    if not labels:
+        return options.but(members=MEMBERS)
+    trees = SHALLOW_TREES | options.settings.get("trees", {})
+    return options.but(members=LABELLED_MEMBERS, settings={"trees": trees})
 
 
 def lesson_of(
@@ -110,6 +128,8 @@ def lesson_of(
 def calibrated(ensemble: Ensemble, lesson: Lesson, options: LearnOptions) -> Model:
     """The model of an ensemble that learnt `lesson`, with its threshold."""
     assert lesson.validation
+    if not options.members and options.threshold == "rate":
+        ensemble = _with_ceiling(ensemble, lesson.validation.normal, options.false_alarm_rate)
     memory = Rarity(RaritySettings())
     memory.fit(lesson, options.seed)
     family = np.concatenate([lesson.family, lesson.validation.family])
@@ -128,6 +148,19 @@ def calibrated(ensemble: Ensemble, lesson: Lesson, options: LearnOptions) -> Mod
     return Model(facts, ensemble, memory)
 
 
+def _with_ceiling(ensemble: Ensemble, normal: Rows, rate: float) -> Ensemble:
+    """Let the trees raise an alert, but not own the top of the ranking.
+
+    When ordinary traffic drifts to look like a known attack, the trees are as sure of it as of
+    anything, and it would outrank every attack that is new.
+    """
+    trees = ensemble.members.get("trees")
+    if trees is None or len(ensemble.members) == 1:
+        return ensemble
+    alerting = max(cautious_threshold(trees.surprise(normal), rate), -float(np.log(rate)))
+    return Ensemble(ensemble.members | {"trees": replace(trees, ceiling=alerting + HEADROOM)})
+
+
 def _held_back(family: NDArray[np.int32], options: LearnOptions) -> NDArray[np.bool_]:
     """A share of the baseline, and a smaller one of each attack family."""
     random, held = np.random.default_rng(options.seed), np.zeros(len(family), bool)
@@ -142,7 +175,7 @@ def _threshold(ensemble: Ensemble, validation: Lesson, options: LearnOptions) ->
     scores, attack = ensemble.score(validation.rows), validation.family != 0
     options.warn_if_few(int((~attack).sum()), "row")
     if options.threshold == "rate":
-        return threshold(scores[~attack], options.false_alarm_rate)
+        return cautious_threshold(scores[~attack], options.false_alarm_rate)
     if options.threshold == "accuracy":
         if not attack.any():
             raise FirstsightError('threshold = "accuracy" needs known attacks; give --label')

@@ -70,16 +70,16 @@ def _on_table(options: LearnOptions, data: Data, trial: Trial) -> Taught:
     lesson = learn_table.lesson_of(
         data.features[learnt], family, options, held, _runs(data, learnt)
     )
-    usual = learn_table.LABELLED_MEMBERS if family.any() else learn_table.MEMBERS
-    members = options.members or usual
-    ensemble = Ensemble.fit(lesson, members, options.settings, options.seed)
+    full = learn_table.with_defaults(options, bool(family.any()))
+    members = full.members
+    ensemble = Ensemble.fit(lesson, members, full.settings, options.seed)
 
     def judge_of(ensemble: Ensemble) -> Judge:
-        threshold = learn_table.calibrated(ensemble, lesson, options).facts.threshold
+        model = learn_table.calibrated(ensemble, lesson, options)
 
         def judge(places: Places) -> Verdicts:
-            scores = ensemble.score(rows_at(data, places, lesson))
-            return Verdicts(scores, scores > threshold)
+            scores = model.ensemble.score(rows_at(data, places, lesson))
+            return Verdicts(scores, scores > model.facts.threshold)
 
         return judge
 

@@ -75,8 +75,9 @@ def tune_table(
     """
     _check_sizes(budget, folds)
     features = features.select(options.features or features.columns)
-    usual = learn_table.LABELLED_MEMBERS if family.any() else learn_table.MEMBERS
-    space = Space.of(options, options.members or usual, features.columns if subsets else ())
+    full = learn_table.with_defaults(options, bool(family.any()))
+    untuned = options.but(settings=full.settings)
+    space = Space.of(untuned, full.members, features.columns if subsets else ())
     fitness = table_fitness(features, family.astype(np.int32), options, folds, metric, unseen)
     return _search(space, fitness, budget, compare, study)
 

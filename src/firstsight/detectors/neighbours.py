@@ -1,0 +1,107 @@
+"""How far a row is from the nearest one that was seen, in a metric that counts differences."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from firstsight.detectors.base import Arrays, Detector, Search, Settings
+from firstsight.detectors.baselines.jit import kernel
+from firstsight.features.rows import Lesson, Matrix, Rows
+from firstsight.features.scaling import Scaler
+from firstsight.maths.tails import Floats
+
+Cells = NDArray[np.uint8]
+
+STEP = 16
+"""Scaled values are kept as bytes, with this many steps to a standard deviation."""
+FLAG = 2.0
+"""The size of a category or a gap, in standard deviations."""
+BLOCK = 16_384
+
+
+class NeighboursSettings(Settings):
+    rows: Annotated[PositiveInt, Search(512, 8192, log=True)] = 4096
+    """How many baseline rows are remembered; and half as many known attacks."""
+    sharpness: Annotated[NonNegativeFloat, Search(0, 1.5)] = 0.7
+    """How much more a column counts if neighbours in the baseline usually agree on it."""
+    novelty: Annotated[float, Field(ge=0, le=1), Search(0, 1)] = 0.5
+    """The part of the score for which a row must be far from the known attacks too."""
+
+
+class Neighbours(Detector[NeighboursSettings]):
+    """Past one standard deviation a difference grows only slowly, so a row that is unusual in many
+    columns outranks the baseline's own oddities, which are extreme in one or two."""
+
+    settings_type = NeighboursSettings
+    least_step = 0.1
+
+    def fit(self, lesson: Lesson, seed: int) -> None:
+        random, most = np.random.default_rng(seed), self.settings.rows
+        self._scaler = Scaler.fit(normal := lesson.normal, "unit")
+        x = self._scaler(normal[random.permutation(len(normal))[:most]], FLAG)
+        self._weights = np.ones(x.shape[1], np.float32)
+        cells = self._cells(x)
+        _, nearest = _search(cells, cells.T.copy(), skip_self=True)
+        differences = np.abs(x - x[nearest]).mean(0) + 1e-6
+        self._weights = (1.3 / (differences / differences.mean() + 0.3)) ** self.settings.sharpness
+        self._normal = self._cells(x).T.copy()
+        # Families take turns, so that the rare ones are remembered too.
+        known = np.flatnonzero(lesson.family)
+        sizes = np.bincount(lesson.family)[lesson.family[known]]
+        kept = known[np.argsort(random.random(len(known)) * sizes)[: most // 2]]
+        self._attacks = self._cells(self._scaler(lesson.rows[kept], FLAG)).T.copy()
+
+    def score(self, rows: Rows) -> Floats:
+        scores, novelty = np.empty(len(rows)), self.settings.novelty
+        for low in range(0, len(rows), BLOCK):
+            cells = self._cells(self._scaler(rows[low : low + BLOCK], FLAG))
+            normal = either = _search(cells, self._normal)[0]
+            if novelty and self._attacks.size:
+                either = np.minimum(normal, _search(cells, self._attacks)[0])
+            scores[low : low + BLOCK] = np.log1p((1 - novelty) * normal + novelty * either)
+        return scores
+
+    def _cells(self, x: Matrix) -> Cells:
+        return (x * self._weights * STEP + 128).round().clip(0, 255).astype(np.uint8)
+
+    def arrays(self) -> Arrays:
+        learnt: Arrays = {"weights": self._weights, "normal": self._normal}
+        return self._scaler.arrays() | learnt | {"attacks": self._attacks}
+
+    def restore(self, arrays: Arrays) -> None:
+        self._scaler, self._weights = Scaler.restore(arrays), arrays["weights"]
+        self._normal, self._attacks = arrays["normal"], arrays["attacks"]
+
+
+def _search(cells: Cells, known: Cells, skip_self: bool = False) -> tuple[Floats, NDArray[np.intp]]:
+    """Each row's least distance, and to which. `known` has one row per column."""
+    if cells.shape[1] != len(known):
+        raise ValueError("the remembered rows have other columns")
+    # Narrow sums are twice as fast, and hold while the farthest possible row fits in them.
+    narrow = len(known) * (STEP + 255 // 8) < 2**16
+    sums = np.empty(known.shape[1], np.uint16 if narrow else np.uint32)
+    distance, nearest = np.empty(len(cells)), np.zeros(len(cells), np.intp)
+    _scan(np.ascontiguousarray(cells), known, skip_self, sums, distance, nearest)
+    return distance, nearest
+
+
+@kernel
+def _scan(
+    cells: Cells, known: Cells, skip_self: bool, sums: Any, distance: Any, nearest: Any
+) -> None:
+    for row in range(len(cells)):
+        sums[:] = 0
+        for column in range(len(known)):
+            value, others = cells[row, column], known[column]
+            for other in range(len(sums)):
+                apart = np.uint8(max(others[other], value) - min(others[other], value))
+                sums[other] += np.uint8(min(apart, np.uint8(STEP)) + np.uint8(apart >> 3))
+        if skip_self:
+            sums[row] = sums.max()
+            nearest[row] = sums.argmin()
+        least = sums[0]
+        for other in range(len(sums)):
+            least = min(least, sums[other])
+        distance[row] = least
