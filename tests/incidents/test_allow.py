@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import polars as pl
 import pytest
+from made import flows
 
 from firstsight.errors import InputError
 from firstsight.incidents.allow import MOST_BYTES, MOST_ENTRIES, AllowList
@@ -176,3 +177,12 @@ def test_a_domain_covers_what_is_under_it_and_nothing_else(load):
         assert load(entry('domain = "*.Example.COM."')).covers(named).arg_true().to_list() == [0, 1]
     with pytest.raises(InputError, match="not a domain"):
         load(entry('domain = "https://example.com/"'))
+
+
+def test_a_connection_joined_midway_is_matched_as_its_incident_shows_it(tmp_path):
+    entry = '[[allow]]\nhost = "10.0.0.7"\npeer = "203.0.113.9"\nport = 443\nreason = "Backup"'
+    (tmp_path / "allow.toml").write_text(entry)
+    allowed = AllowList.load(tmp_path / "allow.toml", KINDS)
+    ends = {"src_ip": "203.0.113.9", "src_port": 443, "dst_ip": "10.0.0.7", "dst_port": 50_000}
+    backwards = flows([0, 1], **ends, state=["OTH", "SF"])
+    assert (allowed.kinds_allowed(backwards) != 0).to_list() == [True, False]

@@ -25,6 +25,7 @@ from pydantic import (
 
 from firstsight import addresses, words
 from firstsight.errors import InputError
+from firstsight.features.keys import _client_first
 
 log = logging.getLogger(__name__)
 
@@ -168,6 +169,7 @@ class AllowList:
         """
         if not self.entries or flows.is_empty():
             return pl.zeros(flows.height, pl.UInt16, eager=True)
+        flows = _client_first(flows)
         facts = flows.select(
             "dst_port",
             "protocol",
