@@ -1,6 +1,7 @@
 """Incidents of a table: its alerts, grouped by the column that is rarest in each."""
 
 import hashlib
+from math import log
 
 import numpy as np
 import polars as pl
@@ -8,31 +9,41 @@ import polars as pl
 from firstsight import words
 from firstsight.detectors.rarity import Rarity
 from firstsight.features.encoding import encode
+from firstsight.features.rows import Rows
 from firstsight.incidents.incident import MOST_ROWS, Incident
+from firstsight.maths.tails import Floats
 from firstsight.model.manifest import Facts
 
 REASONS = 3
+RARE = log(100)
+"""The surprise from which a category or a gap is worth naming: one row in a hundred."""
+MIX = -1
+"""In place of a column, for rows that have no rare value."""
 
 
 def incidents_of(
     alerts: pl.DataFrame, cells: pl.DataFrame, facts: Facts, rarity: Rarity, files: list[str]
 ) -> list[Incident]:
     """`alerts` has the `row` and `score` of the table rows in `cells`."""
-    surprise = rarity.by_column(encode(cells, facts.columns))
-    ranked = alerts.with_row_index("at").with_columns(rarest=surprise.argmax(1))
+    surprise = _of_rare_values(encode(cells, facts.columns), facts, rarity)
+    rarest = np.where(surprise.any(1), surprise.argmax(1), MIX)
+    ranked = alerts.with_row_index("at").with_columns(rarest=rarest)
     groups = ranked.sort(-pl.col("score"), "row").partition_by("rarest")
     incidents = []
     for rank, group in enumerate(groups, 1):
         top = group.row(0, named=True)
-        odd = [facts.columns[at].name for at in np.argsort(-surprise[top["at"]], kind="stable")]
+        each = surprise[top["at"]]
+        odd = [facts.columns[at].name for at in np.argsort(-each, kind="stable") if each[at]]
+        how = f"most in {odd[0]}" if odd else "in the mix of values"
+        reasons = [_reason(top["row"], n, cells[top["at"], n], facts) for n in odd[:REASONS]]
         incidents.append(
             Incident(
-                id=hashlib.sha256(odd[0].encode()).hexdigest()[:10],
+                id=hashlib.sha256("".join(odd[:1]).encode()).hexdigest()[:10],
                 rank=rank,
                 score=round(top["score"], 2),
                 kind="unusual",
-                summary=f"{words.count(len(group), 'row')} unlike the baseline, most in {odd[0]}.",
-                reasons=[_reason(top["row"], n, cells[top["at"], n], facts) for n in odd[:REASONS]],
+                summary=f"{words.count(len(group), 'row')} unlike the baseline, {how}.",
+                reasons=reasons or [f"In row {top['row']}, no value is rare by itself."],
                 flows=len(group),
                 rows=group["row"][:MOST_ROWS].to_list(),
                 flow_ids=group["id"][:MOST_ROWS].to_list() if "id" in group else [],
@@ -40,6 +51,16 @@ def incidents_of(
             )
         )
     return incidents
+
+
+def _of_rare_values(rows: Rows, facts: Facts, rarity: Rarity) -> Floats:
+    """Each cell's surprise, or 0 for a usual value, which explains nothing."""
+    surprise = rarity.by_column(rows)
+    bounds = [facts.usual.get(column.name, (np.nan, np.nan)) for column in rows.columns]
+    low, high = np.array(bounds).T
+    unranged = np.isnan(rows.values) | np.isnan(low)
+    rare = np.where(unranged, surprise > RARE, (rows.values < low) | (rows.values > high))
+    return np.where(rare, surprise, 0)
 
 
 def _reason(row: int, name: str, value: float | str | None, facts: Facts) -> str:

@@ -1,0 +1,17 @@
+import polars as pl
+from made import table
+
+import firstsight
+from firstsight.incidents.table import incidents_of
+
+
+def test_a_usual_value_is_never_given_as_a_reason():
+    model = firstsight.learn(table(600), options=firstsight.LearnOptions(members=["rarity"]))
+    usual = {"packets": 100, "size": 50_000.0, "wait": 1.0, "proto": "tcp", "port": 443}
+    cells = pl.DataFrame([usual | {"wait": 5000.0}, usual, usual | {"proto": "gre"}])
+    alerts = pl.DataFrame({"row": [0, 1, 2], "score": [9.0, 8.0, 7.0]})
+    number, mix, category = incidents_of(alerts, cells, model.facts, model.memory, [])
+    assert [reason.partition(";")[0] for reason in number.reasons] == ["In row 0, wait is 5,000"]
+    assert mix.summary == "1 row unlike the baseline, in the mix of values."
+    assert mix.reasons == ["In row 1, no value is rare by itself."]
+    assert category.reasons == ["In row 2, proto is gre; the commonest were tcp and udp."]
