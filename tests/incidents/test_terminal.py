@@ -67,3 +67,9 @@ def test_log_text_stays_text():
     assert text.count(r"[/red]:smile:\x1b[2J\r\u202e") == 6
     assert text.isascii()
     assert "\x1b" not in text
+
+
+def test_the_ids_of_a_table_do_not_pass_for_row_numbers():
+    found = table_findings()
+    found.incidents = [found.incidents[0].model_copy(update={"flow_ids": ["11519"], "flows": 1})]
+    assert "   ids     11519" in shown(found).splitlines()

@@ -75,7 +75,7 @@ def _follow_up(incident: Incident, unit: str, indent: str) -> list[Text]:
     rows = [str(row) for row in incident.rows]
     values = {
         "file": captions.sample(incident.files, len(incident.files), 1),
-        f"{unit}s": captions.sample(ids, incident.flows, 2),
+        "flows" if unit == "flow" else "ids": captions.sample(ids, incident.flows, 2),
         "row no.": "" if ids else captions.sample(rows, incident.flows, 5),
         "filter": incident.filter,
     }
