@@ -22,11 +22,13 @@ def story(finding: pl.DataFrame) -> Story:
     actor, service, flows = row["actor"], row["service"], int(finding["flows"].sum())
     targets = finding["target"].unique(maintain_order=True)
     whom = f"{targets[0]} on {service}"
-    failed = _failed(finding)
+    times = "once" if flows == 1 else count(flows, "time")
+    # Multicast is never answered, so its silence is no failure.
+    failed = "" if row["direction"] == "multicast" else _failed(finding)
     match row["kind"]:
         case "beacon":
             every = f", every {words.span(row['period'])}" if row["clockwork"] > 0.4 else ""
-            happened = f"{actor} contacted {whom} {count(flows, 'time')}{every}{failed}."
+            happened = f"{actor} contacted {whom} {times}{every}{failed}."
             return Story(happened, [_peer(row), _recurrence(row), *_service(row)])
         case "scan" | "fan-out" | "lateral movement":
             where = "internal " if row["direction"] == "internal" else ""
@@ -42,7 +44,7 @@ def story(finding: pl.DataFrame) -> Story:
             ports = count(finding["service"].n_unique(), "port")
             on = targets[0] if len(targets) == 1 else count(len(targets), "host")
             most = count(max(row["band_sweep"], row["usual_sweep"], 1), "port")
-            normal = f"In the baseline, one peer meant at most about {most} a day."
+            normal = f"Up to about {most} a day is usual between two hosts."
             return Story(f"{actor} tried {ports} on {on}{failed}.", [normal])
         case "upload":
             sent, back = (words.size(int(finding[way].sum())) for way in ("sent", "received"))
@@ -65,7 +67,7 @@ def story(finding: pl.DataFrame) -> Story:
             return Story(happened, [f"One of them was {row['peer_name']}.", _peer(row)])
         case "new service":
             whom = words.listing(targets, most=3)
-            happened = f"{actor} used {service} with {whom}, {count(flows, 'time')}{failed}."
+            happened = f"{actor} used {service} with {whom}, {times}{failed}."
             return Story(happened, [*_service(row), _peer(row)])
     sizes = f"{words.size(row['sent'])} out and {words.size(row['received'])} back"
     happened = f"{actor} had {count(flows, 'connection')} with {whom}{failed}."
