@@ -2,11 +2,13 @@
 
 import gzip
 import json
+import os
 import subprocess
 import sys
 
 import polars as pl
 import pytest
+from made import table
 
 
 def run(*words, cwd=None, stdin=None):
@@ -89,3 +91,16 @@ def test_map_names_the_columns():
     assert code == 0, err
     assert "2024-03-01T09:00:00.000000Z,,10.0.0.1,,10.0.0.2" in out
     assert run("flows", "-", "--map", "Client", stdin=table)[0] == 2
+
+
+@pytest.mark.parametrize("words", ["detect --model m", "synthesize --count 50"])
+def test_a_closed_pipe_does_not_lose_the_report(tmp_path, words):
+    table(100).write_csv(tmp_path / "t.csv")
+    if "--model" in words:
+        run("learn", "t.csv", "--model", "m", "--members", "rarity", cwd=tmp_path)
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "firstsight", *words.split(), "t.csv", "--report", "r.html"]
+    subprocess.run(command, stdout=writer, cwd=tmp_path, timeout=300)
+    os.close(writer)
+    assert (tmp_path / "r.html").is_file()

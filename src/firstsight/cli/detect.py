@@ -37,16 +37,18 @@ def detect(
     chosen = options.learn_options(incidents_per_day=incidents_per_day, home=home, seed=seed)
     with working():
         findings = detecting.detect(inputs, model, allow, chosen, reading)
-    if as_json:
-        for incident in findings.incidents:
-            print(incident.model_dump_json(ensure_ascii=True))
-    else:
-        from rich.console import Console
+    try:  # a closed pipe, as with `| head`, must not lose the report
+        if as_json:
+            for incident in findings.incidents:
+                print(incident.model_dump_json(ensure_ascii=True))
+        else:
+            from rich.console import Console
 
-        from firstsight.incidents.terminal import show
+            from firstsight.incidents.terminal import show
 
-        show(findings, Console())
-    if report:
-        from firstsight.incidents.report import write_report
+            show(findings, Console())
+    finally:
+        if report:
+            from firstsight.incidents.report import write_report
 
-        write_report(findings, report)
+            write_report(findings, report)

@@ -49,9 +49,11 @@ def synthesize(
     with working():
         reading = replace(reading, as_table=as_table)
         made = synthesis.synthesize(inputs, count, kinds, chosen, reading)
-        write([made.rows], output)
     sections = made.sections()
-    show(sections, Console(stderr=output == "-"))
-    if report:
-        sections.append(provenance(inputs, chosen.seed).section())
-        write_report("Synthetic attacks", sections, report)
+    try:
+        write([made.rows], output)
+        show(sections, Console(stderr=output == "-"))
+    finally:
+        if report:
+            sections.append(provenance(inputs, chosen.seed).section())
+            write_report("Synthetic attacks", sections, report)

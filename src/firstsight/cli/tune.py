@@ -80,7 +80,9 @@ def tune(
         )  # fmt: skip
     found.save(output)
     sections = found.sections()
-    show(sections, Console())
-    if report:
-        write_report("Tuning", [*sections, provenance(inputs, chosen.seed).section()], report)
+    try:
+        show(sections, Console())
+    finally:
+        if report:
+            write_report("Tuning", [*sections, provenance(inputs, chosen.seed).section()], report)
     print(printable(f"Use it with: firstsight learn --settings {output}{' --as-table' * as_table}"))
