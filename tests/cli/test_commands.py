@@ -8,7 +8,7 @@ import sys
 
 import polars as pl
 import pytest
-from made import table
+from made import flows, table
 
 
 def run(*words, cwd=None, stdin=None):
@@ -104,3 +104,16 @@ def test_a_closed_pipe_does_not_lose_the_report(tmp_path, words):
     subprocess.run(command, stdout=writer, cwd=tmp_path, timeout=300)
     os.close(writer)
     assert (tmp_path / "r.html").is_file()
+
+
+def test_no_spinner_draws_over_printed_rows(tmp_path):
+    flows([0]).write_csv(tmp_path / "f.csv")
+    screen, terminal = os.openpty()
+    command = [sys.executable, "-m", "firstsight", "flows", tmp_path / "f.csv"]
+    env = os.environ | {"TERM": "xterm"}
+    subprocess.run(command, stdout=terminal, stderr=terminal, env=env, timeout=300)
+    shown = os.read(screen, 1 << 16)
+    os.close(screen)
+    os.close(terminal)
+    assert b"\x1b" not in shown
+    assert b"Read 1 flow" in shown

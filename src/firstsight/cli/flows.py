@@ -19,5 +19,5 @@ def flows(
     from firstsight.write import write
 
     keep_inputs(inputs, output)
-    with working():
+    with working(printing=output == "-"):
         write(flow_chunks(inputs, reading), output)

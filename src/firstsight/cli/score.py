@@ -23,5 +23,5 @@ def score(
     from firstsight.write import write
 
     options.keep_inputs(inputs, output)
-    with working():
+    with working(printing=output == "-"):
         write(score_chunks(inputs, model, reading), output)

@@ -25,13 +25,16 @@ class _Notes(logging.Handler):
 
 
 @contextmanager
-def working() -> Iterator[None]:
-    """Show what the library says while the block runs."""
+def working(printing: bool = False) -> Iterator[None]:
+    """Show what the library says while the block runs.
+
+    If the block is `printing` results there is no spinner, which would draw over them.
+    """
     log, notes = logging.getLogger("firstsight"), _Notes()
     log.setLevel(logging.INFO)
     log.addHandler(notes)
     try:
-        with _spinner() if sys.stderr.isatty() else _lines():
+        with _spinner() if sys.stderr.isatty() and not printing else _lines():
             yield
     finally:
         log.removeHandler(notes)
