@@ -15,3 +15,11 @@ def test_a_usual_value_is_never_given_as_a_reason():
     assert mix.summary == "1 row unlike the baseline, in the mix of values."
     assert mix.reasons == ["In row 1, no value is rare by itself."]
     assert category.reasons == ["In row 2, proto is gre; the commonest were tcp and udp."]
+
+
+def test_an_incident_of_programs_cites_only_their_files():
+    model = firstsight.learn(table(100), options=firstsight.LearnOptions(members=["rarity"]))
+    alerts = pl.DataFrame({"row": [1], "id": ["b.exe"], "score": [9.0]})
+    for files, cited in ((["a.exe", "b.exe"], ["b.exe"]), (["t.csv"], ["t.csv"])):
+        [incident] = incidents_of(alerts, table(1), model.facts, model.memory, files)
+        assert incident.files == cited

@@ -36,6 +36,7 @@ def incidents_of(
         odd = [facts.columns[at].name for at in np.argsort(-each, kind="stable") if each[at]]
         how = f"most in {odd[0]}" if odd else "in the mix of values"
         reasons = [_reason(top["row"], n, cells[top["at"], n], facts) for n in odd[:REASONS]]
+        ids = group["id"][:MOST_ROWS].to_list() if "id" in group else []
         incidents.append(
             Incident(
                 id=hashlib.sha256("".join(odd[:1]).encode()).hexdigest()[:10],
@@ -46,8 +47,9 @@ def incidents_of(
                 reasons=reasons or [f"In row {top['row']}, no value is rare by itself."],
                 flows=len(group),
                 rows=group["row"][:MOST_ROWS].to_list(),
-                flow_ids=group["id"][:MOST_ROWS].to_list() if "id" in group else [],
-                files=files,
+                flow_ids=ids,
+                # A program is a row whose id is its file; the folder's other files are not in it.
+                files=ids if ids and set(ids) <= set(files) else files,
             )
         )
     return incidents
