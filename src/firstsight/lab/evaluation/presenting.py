@@ -2,7 +2,7 @@
 
 from firstsight import words
 from firstsight.lab.evaluation import charts
-from firstsight.lab.evaluation.audit import TELLING, Audit
+from firstsight.lab.evaluation.audit import TELLING, Audit, Check
 from firstsight.lab.evaluation.charts import titles
 from firstsight.lab.evaluation.outcomes import RANKING, Figure, Outcome
 from firstsight.lab.evaluation.results import Results
@@ -35,13 +35,17 @@ def sections(results: Results) -> list[Section]:
     return [section for section in made if section.text or section.blocks]
 
 
+def _verdict(check: Check) -> str:
+    return ALARM if check.leak else "skipped" if check.figure is None else "clear"
+
+
 def _audit(audit: Audit | None) -> Section:
     if audit is None:
         return Section(title="Leak audit", text=["The audit was turned off."])
     checks = Table(
         title="Checks",
         header=["Check", "Result", "Finding"],
-        rows=[[CHECKS[c.name], ALARM if c.leak else "clear", c.finding] for c in audit.checks],
+        rows=[[CHECKS[c.name], _verdict(c), c.finding] for c in audit.checks],
     )
     more = len(audit.telltales) - MOST_TELLTALES
     columns = Table(
