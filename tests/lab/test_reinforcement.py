@@ -1,6 +1,8 @@
 """The study of the DQN, and its forecasts against known answers."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -66,3 +68,9 @@ def test_a_study_has_every_part_and_repeats():
 
 def test_a_short_log_is_not_forecast():
     assert "at least 25" in studied({"episodes": 5}, runs=0)["forecasts"].text[0]
+
+
+def test_a_missing_library_stops_the_study_before_any_agent_trains():
+    code = "import sys; sys.modules['statsmodels'] = None; import firstsight.lab.reinforcement"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "ModuleNotFoundError" in done.stderr

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas
+from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 
 from firstsight.detectors.dqn.agent import WINDOW
-from firstsight.errors import needing
 from firstsight.maths.tails import Floats
 
 AHEAD = 1000
@@ -52,10 +53,6 @@ def _smoothed(series: Floats, ahead: int) -> tuple[list[float | None], Any]:
     """Alpha, beta and gamma; and the forecast with its lower and upper bounds."""
     if not np.ptp(series):
         return [None] * 3, np.full((3, ahead), series[0])
-    with needing("forecasting"):
-        import pandas
-        from statsmodels.tsa.exponential_smoothing.ets import ETSModel
-
     with warnings.catch_warnings(action="ignore"):  # a poor fit shows in the reported errors
         fit = ETSModel(
             pandas.Series(series),
