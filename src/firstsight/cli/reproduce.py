@@ -31,9 +31,11 @@ def reproduce(
 
     with working():
         done = reproduction.reproduce(paper, data, rows)
-    show(done.summary(), Console())
-    if output:
-        with replacing(output) as draft:
-            draft.write_text(done.model_dump_json(indent=1), "utf-8")
-    if report:
-        write_report(f"Reproduction: {paper}", done.sections(), report)
+    try:
+        show(done.summary(), Console())
+    finally:
+        if output:
+            with replacing(output) as draft:
+                draft.write_text(done.model_dump_json(indent=1), "utf-8")
+        if report:
+            write_report(f"Reproduction: {paper}", done.sections(), report)
