@@ -5,6 +5,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat, PositiveInt
+from threadpoolctl import threadpool_limits
 
 from firstsight.detectors.base import Arrays, Detector, Search, Settings
 from firstsight.features.rows import Lesson, Rows
@@ -80,7 +81,9 @@ class Mixture(Detector[MixtureSettings]):
             x = self._scaler(normal[random.permutation(len(normal))[:SAMPLE]], FLAG)
             clusters = np.ceil(settings.clusters * 2.0 ** (len(self._views) % 3 - 1))
             count = int(np.clip(len(x) // FEWEST, 1, clusters))
-            self._views.append(_view(x[:, columns].astype(float), columns, count, settings.floor))
+            with threadpool_limits(1, "blas"):  # small products lose more to threads than they gain
+                view = _view(x[:, columns].astype(float), columns, count, settings.floor)
+            self._views.append(view)
 
     def score(self, rows: Rows) -> Floats:
         scores = np.zeros(len(rows))

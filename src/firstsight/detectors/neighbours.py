@@ -19,6 +19,8 @@ STEP = 16
 FLAG = 2.0
 """The size of a category or a gap, in standard deviations."""
 BLOCK = 16_384
+POOL = 16
+"""The remembered rows are chosen from at most this many times their number."""
 
 
 class NeighboursSettings(Settings):
@@ -38,19 +40,24 @@ class Neighbours(Detector[NeighboursSettings]):
     least_step = 0.1
 
     def fit(self, lesson: Lesson, seed: int) -> None:
-        random, most = np.random.default_rng(seed), self.settings.rows
+        random, half = np.random.default_rng(seed), (self.settings.rows + 1) // 2
         self._scaler = Scaler.fit(normal := lesson.normal, "unit")
-        x = self._scaler(normal[random.permutation(len(normal))[:most]], FLAG)
+        pool = self._scaler(normal[random.permutation(len(normal))[: 2 * half * POOL]], FLAG)
+        x = pool[:half]
         self._weights = np.ones(x.shape[1], np.float32)
         cells = self._cells(x)
         _, nearest = _search(cells, cells.T.copy(), skip_self=True)
         differences = np.abs(x - x[nearest]).mean(0) + 1e-6
         self._weights = (1.3 / (differences / differences.mean() + 0.3)) ** self.settings.sharpness
-        self._normal = self._cells(x).T.copy()
-        # Families take turns, so that the rare ones are remembered too.
+        # Half are a fair sample, and half are drawn from where that sample is thin.
+        cells, rest = np.split(self._cells(pool), [half])
+        need = np.square(_search(rest, cells.T.copy())[0] + 1)
+        thin = rest[np.argsort(random.exponential(size=len(rest)) / need)[:half]]
+        self._normal = np.concatenate([cells, thin]).T.copy()
+        # Each family gets about the same room, so that the rare ones are remembered too.
         known = np.flatnonzero(lesson.family)
         sizes = np.bincount(lesson.family)[lesson.family[known]]
-        kept = known[np.argsort(random.random(len(known)) * sizes)[: most // 2]]
+        kept = known[np.argsort(random.random(len(known)) * sizes)[:half]]
         self._attacks = self._cells(self._scaler(lesson.rows[kept], FLAG)).T.copy()
 
     def score(self, rows: Rows) -> Floats:
