@@ -1,11 +1,13 @@
 import numpy as np
 import polars as pl
 import pytest
-from made import flows, tally
+from made import HOME, flows, tally
 from polars.testing import assert_frame_equal
 
 from firstsight.features import spool
 from firstsight.features import tally as tally_module
+from firstsight.features.directory import Directory
+from firstsight.features.keys import keyed
 
 
 def summary(state):
@@ -65,3 +67,17 @@ def test_order_shards_spills_and_eviction_change_nothing(office, seed, monkeypat
     merged = tally(*pieces[::2])
     merged.merge(tally(*pieces[1::2]))
     assert_frame_equal(summary(merged), whole, check_exact=True)
+
+
+def test_a_stray_answer_that_was_only_refused_is_the_outsiders_act():
+    stray = flows([0], state="RSTO", src_packets=1, src_payload=0, dst_payload=0)
+    assert summary(tally(stray)).select("direction", "failed").row(0) == ("inbound", 1)
+
+
+def test_a_name_is_shown_with_an_address_that_it_had():
+    talk = flows([0, 1], dst_ip=["192.0.2.9", "192.0.2.1"], dst_name=["a.x.test", "z.x.test"])
+    state = tally_module.Tally()
+    state.add(keyed(talk, HOME, Directory.of([talk])))
+    assert summary(state).select("peer", "peer_ip", "peer_name").rows() == [
+        ("x.test", "192.0.2.9", "a.x.test")
+    ]

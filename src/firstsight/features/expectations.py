@@ -62,13 +62,13 @@ def _company() -> Step:
 
 def _trust(witnesses: pl.Expr) -> pl.Expr:
     """How far others' habits vouch for this host: 0.2 for one witness, 0.9 for six."""
-    return witnesses**2 / (witnesses**2 + 4)
+    return 1 - 4 / (witnesses.cast(pl.Float64) ** 2 + 4)
 
 
 def _expectations() -> Step:
     # A newcomer is often a known host at another address, so one witness is enough for it.
     trust = pl.when(c("host_peers") == 0).then(1).otherwise(_trust(c("server_hosts")))
-    near = c("near_count") - c("server_hosts")
+    near = (c("near_count").cast(pl.Float64) - c("server_hosts")).clip(0)
 
     def most(*habits: pl.Expr | str) -> pl.Expr:
         return pl.max_horizontal(habits) * c("stretch")

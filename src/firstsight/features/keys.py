@@ -38,7 +38,7 @@ def keyed(flows: pl.DataFrame, home: Sequence[Network], directory: Directory) ->
 
     Flows that differ in a column `mark`, such as an allow-list or labels set, get different keys.
     """
-    flows = _client_first(flows)
+    flows = client_first(flows)
     asked = c("query").str.len_bytes() - c("asked").str.len_bytes()
     # Only a name with room for data in it, under a domain that someone could run a server for.
     roomy = (asked > ROOMY) & ~c("query").str.contains(r"\.(arpa|local)$")
@@ -47,8 +47,8 @@ def keyed(flows: pl.DataFrame, home: Sequence[Network], directory: Directory) ->
     def end(name: str, *, home: bool) -> pl.Expr:
         return pl.when(inbound == home).then(f"dst_{name}").otherwise(f"src_{name}")
 
-    named = flows["dst_name"].null_count() < len(flows) or directory.has_names
-    domain = directory.domain(c("dst_ip"), c("domain")) if named else pl.lit(None, pl.String)
+    nameless = pl.lit(None, pl.String)
+    domain = directory.domain(c("dst_ip"), c("domain")) if directory.has_names else nameless
     port = pl.when(c("protocol") == "icmp").then("src_port").otherwise("dst_port")
     return (
         flows.with_columns(domain=registered(flows["dst_name"]), asked=registered(flows["query"]))
@@ -102,18 +102,22 @@ def _direction(flows: pl.DataFrame, home: Sequence[Network]) -> pl.Series:
     return pl.select(pl.coalesce(*first, pl.lit("transit", DIRECTION))).to_series()
 
 
-def _client_first(flows: pl.DataFrame) -> pl.DataFrame:
-    """Turn round a connection that was joined midway and logged from its well-known port."""
-    backwards = flows.select(
-        (pl.col("protocol") == "tcp")
-        & pl.col("state").is_in(_NO_SYN)
-        & (pl.col("src_port") < 1024)
-        & (pl.col("dst_port") >= 1024)
-    ).to_series()
+def client_first(flows: pl.DataFrame) -> pl.DataFrame:
+    """Turn round what a sensor logged from the wrong end.
+
+    That is a connection joined midway and logged from its well-known port, or a stray SYN-ACK
+    that our side only refused, which Zeek takes for an answer to it.
+    """
+    tcp = c("protocol") == "tcp"
+    midway = tcp & c("state").is_in(_NO_SYN) & (c("src_port") < 1024) & (c("dst_port") >= 1024)
+    silent = (c("src_payload") == 0) & (c("dst_payload") == 0)
+    stray = tcp & (c("state") == "RSTO") & (c("src_packets") == 1) & silent
+    backwards = flows.select(midway | stray).to_series()
     if not backwards.any():
         return flows
-    return flows.with_columns(
+    turned = (
         pl.when(backwards).then(f"{other}_{name}").otherwise(f"{end}_{name}").alias(f"{end}_{name}")
         for end, other in (("src", "dst"), ("dst", "src"))
         for name in _ENDS
     )
+    return flows.with_columns(*turned, state=pl.when(stray).then(pl.lit("REJ")).otherwise("state"))

@@ -58,8 +58,11 @@ class Tally:
             *_IDENTITY,
             # Comparing text is slow, so an address is carried only where it is not the identity.
             *(pl.when(pl.col(f"{e}_ip") != pl.col(e)).then(f"{e}_ip") for e in ("host", "peer")),
-            "host_name",
-            "peer_name",
+            # A name travels with its address, so that the pair that is kept did occur.
+            *(
+                pl.format("{} {}", f"{e}_ip", f"{e}_name").alias(f"{e}_name")
+                for e in ("host", "peer")
+            ),
             asked=pl.when(asks).then("query_bytes").fill_null(0),
             variety=pl.when(asks).then(one_bit).fill_null(0),
             flows=pl.lit(1, pl.Int64),
@@ -117,8 +120,8 @@ class Tally:
                 totals.drop("shard")
                 .join(timing, on="key", how="left")
                 .with_columns(
-                    pl.col("host_ip").fill_null(pl.col("host")),
-                    pl.col("peer_ip").fill_null(pl.col("peer")),
+                    *_shown("host"),
+                    *_shown("peer"),
                     pl.col("spells").fill_null(1),
                     pl.col("period", "beats", "regularity", "clockwork", "timed").fill_null(0),
                 )
@@ -140,6 +143,11 @@ class Tally:
 
     def _count(self, spells: pl.DataFrame) -> None:
         self.spells = pl.concat([self.spells, spells]).group_by("spell").agg(pl.col("flows").sum())
+
+
+def _shown(end: str) -> list[pl.Expr]:
+    pair = pl.col(f"{end}_name").str.splitn(" ", 2).struct
+    return [pl.coalesce(pair[0], f"{end}_ip", end).alias(f"{end}_ip"), pair[1].alias(f"{end}_name")]
 
 
 def _big(totals: pl.DataFrame) -> bool:

@@ -25,7 +25,7 @@ from pydantic import (
 
 from firstsight import addresses, words
 from firstsight.errors import InputError
-from firstsight.features.keys import _client_first
+from firstsight.features.keys import client_first
 
 log = logging.getLogger(__name__)
 
@@ -169,7 +169,7 @@ class AllowList:
         """
         if not self.entries or flows.is_empty():
             return pl.zeros(flows.height, pl.UInt16, eager=True)
-        flows = _client_first(flows)
+        flows = client_first(flows)
         facts = flows.select(
             "dst_port",
             "protocol",

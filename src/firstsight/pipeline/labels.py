@@ -14,8 +14,8 @@ USUAL_BENIGN = ("benign", "normal")
 
 
 def spelling(label: pl.Expr) -> pl.Expr:
-    """One spelling for "Normal " and "normal", and for 1 and 1.0."""
-    return label.cast(pl.String).str.strip_chars().str.to_lowercase().str.replace(r"\.0+$", "")
+    """One spelling for "Normal " and "normal", for 1 and 1.0, and for "-" and ""."""
+    return label.cast(pl.String).str.strip_chars().str.to_lowercase().str.replace(r"\.0+$|^-$", "")
 
 
 def families(labels: pl.Series, column: str, benign: Sequence[str]) -> dict[str, int]:

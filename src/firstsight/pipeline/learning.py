@@ -1,12 +1,13 @@
 """`learn`."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
-from firstsight import addresses
+from firstsight import addresses, words
 from firstsight.errors import FirstsightError
 from firstsight.features.spool import Spool
 from firstsight.model import Model, folder
@@ -15,6 +16,8 @@ from firstsight.pipeline.learn_table import learn_table
 from firstsight.pipeline.options import LearnOptions
 from firstsight.pipeline.traffic import numbered
 from firstsight.read import Input, ReadOptions, open_inputs
+
+log = logging.getLogger(__name__)
 
 
 def learn(
@@ -26,6 +29,8 @@ def learn(
     """Learn what is normal from flows or a table, and save it in the folder `model` if given."""
     options = options or LearnOptions()
     check(options)
+    if unused := [name for name in options.settings if name not in (options.members or name)]:
+        log.warning("The settings of %s are unused: see `members`.", words.listing(unused))
     if model is not None:
         folder.check_free(Path(model))
     source = open_inputs(inputs, replace(reading or ReadOptions(), label=options.label))

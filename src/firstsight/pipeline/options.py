@@ -102,7 +102,7 @@ class LearnOptions(BaseModel):
         if self.threshold == "rate" and (held_back + 1) * self.false_alarm_rate < 1:
             log.warning(
                 "The baseline is too short for a false-alarm rate of %g: %s held back can vouch "
-                "for about %.2g. Learn from more, or expect more alerts.",
+                "for about %.3g. Learn from more, or expect more alerts.",
                 self.false_alarm_rate,
                 words.count(held_back, noun),
                 1 / (held_back + 1),

@@ -38,8 +38,9 @@ class Traffic:
             as_read = flows.with_columns(chunk.get_columns())
             self.flows.append(as_read.select(*keep, "key", host_day=key_of(*HOST_DAY)))
         for file, lacking in fields.lacking().items():
-            if needed := words.listing(sorted(lacking.intersection(facts.fields))):
-                raise InputError(file, f"has no {needed}, which the model learnt from")
+            if needed := " or ".join(sorted(lacking.intersection(facts.fields))):
+                cause = f"has no {needed}, which the model learnt from; learn from this sensor"
+                raise InputError(file, cause)
         if facts.named and fields.nameless():
             raise FirstsightError(
                 "the model knows servers by name, and this input has no names; put its dns and ssl "
