@@ -27,8 +27,11 @@ def check_free(folder: Path) -> None:
     if folder.exists() and not _holds_model(folder) and (folder.is_file() or any(folder.iterdir())):
         raise InputError(folder, "holds something other than a model; name a new or empty folder")
     nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(folder, f"cannot be written: {nearest} is not a writable folder")
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        cause = f"cannot be written: {nearest} is not a writable folder"
+        raise InputError(folder, cause) from error
 
 
 def write(folder: Path, manifest: Manifest, parts: Mapping[str, bytes]) -> None:
