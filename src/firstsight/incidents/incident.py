@@ -1,12 +1,51 @@
 """What an analyst is handed: one story, with what it takes to follow it up."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 from pydantic import BaseModel, ConfigDict
 
 MOST_ROWS = 100
+
+
+class Sighting(BaseModel):
+    """What one sensor saw of an incident."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    sensor: str
+    """One of "firstsight", "suricata", "wazuh" or "indicator"."""
+    what: str
+    """A signature's or rule's own words, or which indicator matched what."""
+    count: int = 1
+    first: datetime | None = None
+    last: datetime | None = None
+    source: str | None = None
+    """The file or feed that it came from."""
+
+
+class Advice(BaseModel):
+    """One thing that could be done about an incident."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    action: Literal["wait", "watch", "block", "isolate", "patch", "reconfigure"]
+    name: str
+    """The countermeasure's name in the plan."""
+    state: str
+    """The foothold in the attack graph at which the incident was placed."""
+    reason: str
+    probability: float
+    """With which the plan takes this action there."""
+    expected_loss: float
+    cost: float
+    sources: list[str] = []
+    targets: list[str] = []
+    """A block stops traffic from `sources` to `targets`: addresses or ranges, and none means any.
+    Isolation stops all traffic from and to `targets`."""
+    services: list[str] = []
+    """Such as "tcp/445". None means all."""
 
 
 class Incident(BaseModel):
@@ -47,6 +86,10 @@ class Incident(BaseModel):
     """A packet filter, for tcpdump, that selects its traffic."""
     timeline: list[tuple[datetime, int]] = []
     """Flows per step from `start` to `end`, in at most 120 equal steps, less the empty ones."""
+    sightings: list[Sighting] = []
+    """Who saw what, where other sensors were given."""
+    advice: list[Advice] = []
+    """The best first, where a network model was given."""
 
 
 class Findings(BaseModel):
