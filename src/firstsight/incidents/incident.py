@@ -67,6 +67,8 @@ class Incident(BaseModel):
     host: str | None = None
     """The address in the home network. A table has none, nor times, peers or services."""
     host_name: str | None = None
+    inbound: bool = False
+    """True when outsiders act on the host, and false when the host itself acts."""
     start: datetime | None = None
     end: datetime | None = None
     peers: list[str] = []

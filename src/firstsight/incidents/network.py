@@ -70,6 +70,7 @@ def _incident(
         reasons=reasons,
         host=None if drifted else top["host_ip"],
         host_name=None if drifted else top["host_name"],
+        inbound=not drifted and top["door"] != "",
         start=top["began"],
         end=top["ended"],
         peers=peers[:MOST_NAMED].to_list(),
