@@ -1,0 +1,1 @@
+"""From an incident to the countermeasure that is worth its cost."""
