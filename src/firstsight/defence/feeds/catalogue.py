@@ -1,0 +1,108 @@
+"""What a set of feed files says about each CVE."""
+
+import io
+import json
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from xopen import xopen
+
+from firstsight import words
+from firstsight.defence.feeds import products
+from firstsight.errors import InputError
+
+MOST_BYTES = 500_000_000
+_NO_FEED = "is not an NVD 2.0, CVE JSON 5, KEV or EPSS file"
+_VERSIONS = ("CVSS:3.1", "CVSS:3.0", "CVSS:4", "")
+"""By preference: version 3 has subscores of its own, and version 2 is the coarsest."""
+
+
+def read_bytes(path: Path, most: int) -> bytes:
+    """The content of a file that may be compressed, refused past `most` bytes."""
+    try:
+        with xopen(path, "rb", threads=0) as file:
+            content: bytes = file.read(most + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(path, f"cannot be read: {cause}") from error
+    if len(content) > most:
+        raise InputError(path, f"is larger than the limit of {words.size(most)}")
+    return content.removeprefix(b"\xef\xbb\xbf")
+
+
+class Catalogue:
+    def __init__(self, paths: Iterable[Path | str] = ()) -> None:
+        """Read files, and the JSON and CSV files under folders. Later files win."""
+        self.vectors: dict[str, str] = {}
+        self.exploited: set[str] = set()
+        self.epss: dict[str, float] = {}
+        self._affected: dict[str, list[tuple[str, products.Affected]]] = defaultdict(list)
+        for path in map(Path, paths):
+            files = [path]
+            if path.is_dir():
+                named = (f for f in path.rglob("*") if {".json", ".csv"} & set(f.suffixes))
+                files = sorted(filter(Path.is_file, named))
+            # A download of the CVE list holds a few files of other kinds too.
+            if not sum(self._read(file) for file in files):
+                raise InputError(path, f"holds no feed: it {_NO_FEED}")
+
+    def affecting(self, product: str, version: str) -> list[str]:
+        """The CVEs of one version of a product. Without a version, nothing matches."""
+        listed = self._affected.get(products.product_key(product), []) if version else []
+        return sorted({cve for cve, affected in listed if affected.holds(version)})
+
+    def _read(self, path: Path) -> bool:
+        content = read_bytes(path, MOST_BYTES)
+        try:
+            if re.match(rb'(#.*\n)*"?cve"?,"?epss', content, re.IGNORECASE):
+                return self._add_epss(content)
+            return bool(re.match(rb"\s*\{", content)) and self._add(json.loads(content))
+        except (ValueError, RecursionError, pl.exceptions.PolarsError) as error:
+            cause = words.printable(str(error).partition("\n")[0])
+            raise InputError(path, f"is damaged: {cause}") from error
+        except (KeyError, TypeError, AttributeError) as error:
+            raise InputError(path, f"has a record that breaks its format: {error!r}") from error
+
+    def _add_epss(self, content: bytes) -> bool:
+        table = pl.read_csv(io.BytesIO(content), comment_prefix="#", infer_schema=False)
+        table = table.select(cve=pl.nth(0), score=pl.nth(1).cast(pl.Float64)).drop_nulls()
+        if not table["score"].is_between(0, 1).all():
+            raise ValueError("an EPSS score lies outside 0 to 1")
+        self.epss.update(table.iter_rows())
+        return True
+
+    def _add(self, document: dict[str, Any]) -> bool:
+        if document.get("dataType") == "CVE_RECORD":
+            if document["cveMetadata"].get("state") != "REJECTED":
+                parts = [document["containers"]["cna"], *document["containers"].get("adp", [])]
+                metrics = [m for part in parts for m in part.get("metrics", [])]
+                scores = [v for m in metrics for key, v in m.items() if key.startswith("cvssV")]
+                affected = (found for part in parts for found in products.of_cve(part))
+                self._record(document["cveMetadata"]["cveId"], scores, affected)
+            return True
+        for entry in document.get("vulnerabilities", []):
+            if "cveID" in entry:
+                self.exploited.add(entry["cveID"])
+                continue
+            record = entry["cve"]
+            metrics = [m for kind in record.get("metrics", {}).values() for m in kind]
+            metrics.sort(key=lambda metric: metric.get("type") != "Primary")
+            scores = [metric["cvssData"] for metric in metrics if "cvssData" in metric]
+            self._record(record["id"], scores, products.of_nvd(record))
+            if "cisaExploitAdd" in record:
+                self.exploited.add(record["id"])
+        return "vulnerabilities" in document
+
+    def _record(
+        self, cve: str, scores: list[dict[str, Any]], affected: Iterable[products.Affected]
+    ) -> None:
+        vectors = [score["vectorString"] for score in scores]
+        if ranked := [v for version in _VERSIONS for v in vectors if v.startswith(version)]:
+            self.vectors[cve] = ranked[0]
+        for found in affected:
+            self._affected[found.product].append((cve, found))
