@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -123,6 +123,12 @@ class Cost(Part):
     cost: Amount = 0.0
     per_value: Amount = 0.0
     catch: Chance
+
+    @model_validator(mode="after")
+    def _is_priced(self) -> Self:
+        if not self.model_fields_set & {"cost", "per_value"}:
+            raise ValueError("give its cost, its per_value or both")
+        return self
 
 
 class Costs(Part):

@@ -57,12 +57,12 @@ class Network(Part):
     unknown_probability: Chance = 0.05
     """The chance that an attack on a service succeeds through a flaw that nobody knows."""
     unknown_impact: Impact = 10.0
-    protected: Addresses = []
-    feeds: list[str] = []
+    protected: Addresses = Field(default_factory=list)
+    feeds: list[str] = Field(default_factory=list)
     costs: Costs = Costs()
     assets: Annotated[list[Asset], Field(min_length=1, max_length=MOST_ASSETS)]
-    reach: list[Reach] = []
-    countermeasures: list[Countermeasure] = []
+    reach: list[Reach] = Field(default_factory=list)
+    countermeasures: list[Countermeasure] = Field(default_factory=list)
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
@@ -87,7 +87,7 @@ class Network(Part):
         known = (v for a in network.assets for s in a.services for v in s.vulnerabilities)
         if unscored := sorted({v.id for v in known if not v.scored}):
             log.warning(
-                "No CVSS score for %s; assuming impact %g and probability %g. Add a feed or a vector.",
+                "No CVSS score for %s; took impact %g and probability %g. Add a feed or a vector.",
                 words.listing(unscored),
                 *scores.STAND_IN,
             )

@@ -1,0 +1,1 @@
+"""A first network model, drafted from flows and scans for a person to review."""

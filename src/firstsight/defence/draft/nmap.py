@@ -1,0 +1,98 @@
+"""Reading the XML that nmap wrote. Nothing here scans."""
+
+import io
+import ipaddress
+import logging
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml.ElementTree import iterparse
+
+from firstsight import words
+from firstsight.defence.draft.survey import Host, Listener, Survey
+from firstsight.defence.feeds import Catalogue
+from firstsight.defence.feeds.catalogue import read_bytes
+from firstsight.defence.feeds.products import split_cpe
+from firstsight.errors import InputError
+
+log = logging.getLogger(__name__)
+
+MOST_BYTES = 200_000_000
+_CVE = re.compile(r"CVE-\d{4}-\d{4,}", re.IGNORECASE)
+
+
+def read_scan(survey: Survey, path: Path, feeds: Catalogue) -> None:
+    """Add the hosts that were up, their open ports, and the CVEs that these may have."""
+    try:
+        events = iterparse(io.BytesIO(read_bytes(path, MOST_BYTES)), events=("start", "end"))
+        if next(events)[1].tag != "nmaprun":
+            raise InputError(path, "is not nmap's XML; write it with nmap -oX")
+        for event, element in events:
+            if event == "end" and element.tag == "host":
+                _add_host(survey, element, feeds)
+                element.clear()
+    except (ParseError, ValueError, LookupError) as error:
+        cause = words.printable(str(error))
+        raise InputError(path, f"is not the XML of a finished `nmap -oX`: {cause}") from error
+
+
+def _add_host(survey: Survey, element: Element, feeds: Catalogue) -> None:
+    found = [a.attrib["addr"] for a in element.findall("address") if a.get("addrtype") != "mac"]
+    ports = [
+        port
+        for port in element.findall("ports/port/state[@state='open']/..")
+        if port.get("protocol") != "ip"
+    ]
+    # With -Pn every address counts as up, whether or not anything is there.
+    replied = any(s.get("reason") != "user-set" for s in element.findall("status[@state='up']"))
+    if not found or not (ports or replied):
+        return
+    address = str(ipaddress.ip_address(found[0]))
+    host = survey.hosts[address]
+    names = (name.get("name") for name in element.findall("hostnames/hostname"))
+    host.name = next(names, None) or host.name
+    for port in ports:
+        listener = host.ports[f"{port.attrib['protocol']}/{int(port.attrib['portid'])}"]
+        listener.scanned = True
+        if (service := port.find("service")) is not None:
+            _identify(listener, service, feeds)
+        for script in port.findall("script"):
+            listener.cves.update(_reported(script))
+    for script in element.findall("hostscript/script"):
+        _add_host_findings(address, host, script)
+
+
+def _identify(listener: Listener, service: Element, feeds: Catalogue) -> None:
+    product, version = service.get("product", ""), service.get("version", "")
+    listener.name = service.get("name") or listener.name
+    listener.software = f"{product} {version}".strip() or listener.software
+    # "3.X - 4.X" and "2.0.8 or later" are nmap's guesses, not versions.
+    vague = re.search(r"\.X| - | or ", version)
+    release = "" if vague else re.split(r"[ -]", version)[0]
+    cpes = [split_cpe(cpe.text or "") for cpe in service.findall("cpe")]
+    for name, number in [(product, release), (product.partition(" ")[0], release), *cpes]:
+        for cve in feeds.affecting(name, number):
+            listener.cves[cve] = f"the feeds list {name} {number}"
+
+
+def _reported(script: Element) -> Iterator[tuple[str, str]]:
+    """A script's CVEs, less the findings that it says do not apply."""
+    # Scripts that fetch pages and banners may quote a CVE without finding it.
+    name, output = script.get("id", ""), script.get("output", "")
+    if "vul" in name or "VULNERABLE" in output:
+        for finding in re.split(r"(?=NOT VULNERABLE:)|(?<!NOT )(?=VULNERABLE:)", output):
+            if "NOT VULNERABLE" not in finding:
+                yield from ((cve.upper(), f"nmap's {name}") for cve in _CVE.findall(finding))
+
+
+def _add_host_findings(address: str, host: Host, script: Element) -> None:
+    """Host scripts name no port. Those for SMB are known by their names."""
+    smb = [port for port in ("tcp/445", "tcp/139") if port in host.ports]
+    if smb and script.get("id", "").startswith(("smb", "samba")):
+        host.ports[smb[0]].cves.update(_reported(script))
+    elif cves := dict(_reported(script)):
+        log.warning(
+            "nmap names no port for %s on %s; add it by hand.", words.listing(cves), address
+        )

@@ -1,0 +1,119 @@
+"""Hosts, services and reachability, as flows show them."""
+
+from collections.abc import Iterable, Sequence
+
+import polars as pl
+from polars import col as c
+
+from firstsight import addresses
+from firstsight.defence.draft.survey import Survey
+from firstsight.defence.network import INTERNET, MOST_LINKS
+from firstsight.errors import FirstsightError
+from firstsight.features.home import infer_home
+from firstsight.features.keys import client_first
+
+MOST_PAIRS = 10_000_000
+EPHEMERAL = 32_768
+FEWEST_EPHEMERAL_FLOWS = 5
+"""A high port that answered less often is a passing one, such as FTP's data port."""
+
+_ESTABLISHED = ("SF", "S1", "S2", "S3", "RSTO", "RSTR")
+_NOBODY = (*addresses.GROUPS, "0.0.0.0/32", "::/127", "127.0.0.0/8", "169.254.0.0/16", "fe80::/10")
+_KEYS = ("src_ip", "dst_ip", "port", "leases")
+_NAMES = ("service", "src_name", "dst_name")
+
+
+def observe(survey: Survey, chunks: Iterable[pl.DataFrame], home: Sequence[str] | None) -> None:
+    """Add the home network's hosts that sent or answered something."""
+    pairs = _pairs(chunks)
+    ranges = addresses.networks(home or infer_home([pairs]))
+    for end in ("src", "dst"):
+        number = pl.lit(addresses.numbers(pairs[f"{end}_ip"]))
+        pairs = pairs.with_columns(
+            addresses.within(number, ranges).alias(f"{end}_home"),
+            (number.is_not_null() & ~addresses.within(number, addresses.networks(_NOBODY))).alias(
+                f"{end}_real"
+            ),
+        )
+    senders = pairs.filter("src_home", "src_real")
+    for address, name in senders.group_by("src_ip").agg(c("src_name").min()).iter_rows():
+        survey.hosts[address].name = name
+    for address in senders.filter("leases")["src_ip"].unique():
+        survey.protected[address] = "DHCP server"
+    answered = pairs.filter(c("port").is_not_null(), "src_real", "dst_real")
+    _add_services(survey, answered.filter("dst_home"))
+    for address in _resolvers(answered.filter("src_home", port="udp/53")):
+        survey.protected[address] = "name server"
+
+
+def _answered() -> pl.Expr:
+    """A refusal is a reply too, so TCP needs a connection that carried something back."""
+    replies = c("dst_packets")
+    opened = c("state").is_in(_ESTABLISHED).fill_null(replies > 1)
+    midway = (c("state") == "OTH") & (c("dst_port") < 1024) & (replies > 1)
+    tcp = (opened | midway) & (c("dst_payload") > 0).fill_null(True)
+    backwards = (c("src_port") < 1024) & (c("dst_port") >= 1024) | (c("dst_port") == 68)
+    udp = (replies > 0).fill_null(c("state") == "SF") & ~backwards.fill_null(False)
+    return (c("protocol") == "tcp") & tcp | (c("protocol") == "udp") & udp
+
+
+def _pairs(chunks: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """A row per client, server and `port`, which is null where nothing answered."""
+    parts: list[pl.DataFrame] = []
+
+    def merged(frames: list[pl.DataFrame]) -> pl.DataFrame:
+        frame = pl.concat(frames).group_by(_KEYS).agg(c("flows").sum(), c(*_NAMES).min())
+        if len(frame) > MOST_PAIRS:
+            raise FirstsightError(
+                f"the flows hold over {MOST_PAIRS:,} pairs; draft from fewer days"
+            )
+        return frame
+
+    for chunk in chunks:
+        flows = client_first(chunk).select(
+            "src_ip",
+            "dst_ip",
+            *_NAMES,
+            port=pl.when(_answered()).then(pl.format("{}/{}", "protocol", "dst_port")),
+            leases=(c("protocol") == "udp") & (c("src_port") == 67) & (c("dst_port") == 68),
+            flows=pl.lit(1, pl.Int64),
+        )
+        parts.append(merged([flows]))
+        if sum(map(len, parts[1:])) > len(parts[0]):
+            parts = [merged(parts)]
+    if not parts:
+        raise FirstsightError("the input holds no flows")
+    return merged(parts)
+
+
+def _add_services(survey: Survey, answered: pl.DataFrame) -> None:
+    services = (
+        answered.group_by("dst_ip", "port")
+        .agg(
+            c("flows").sum(),
+            c("service").drop_nulls().mode().min(),
+            # An outsider can put any name in a request.
+            name=c("dst_name").filter("src_home").drop_nulls().mode().min(),
+            clients=pl.when("src_home").then("src_ip").otherwise(pl.lit(INTERNET)).unique(),
+        )
+        .filter(
+            (c("port").str.slice(4).cast(pl.Int32) < EPHEMERAL)
+            | (c("flows") >= FEWEST_EPHEMERAL_FLOWS)
+        )
+        .sort("flows", "port", descending=True)
+    )
+    if services["clients"].list.len().sum() > MOST_LINKS:
+        raise FirstsightError(f"the flows show over {MOST_LINKS:,} links; narrow --home")
+    for row in services.iter_rows(named=True):
+        host = survey.hosts[row["dst_ip"]]
+        host.name = host.name or row["name"]
+        listener = host.ports[row["port"]]
+        listener.name = row["service"]
+        listener.clients.update(row["clients"])
+
+
+def _resolvers(lookups: pl.DataFrame) -> list[str]:
+    """The servers that most hosts ask, and often. One host's tunnel must not be protected."""
+    use = lookups.group_by("dst_ip").agg(c("flows").sum(), hosts=c("src_ip").n_unique())
+    common = c("hosts") > lookups["src_ip"].n_unique() / 2, c("flows") >= 0.1 * c("flows").sum()
+    return use.filter(common)["dst_ip"].to_list()
