@@ -19,12 +19,12 @@ FEWEST_EPHEMERAL_FLOWS = 5
 
 _ESTABLISHED = ("SF", "S1", "S2", "S3", "RSTO", "RSTR")
 _NOBODY = (*addresses.GROUPS, "0.0.0.0/32", "::/127", "127.0.0.0/8", "169.254.0.0/16", "fe80::/10")
-_KEYS = ("src_ip", "dst_ip", "port", "leases")
+_KEYS = ("src_ip", "dst_ip", "port", "leases", "heard")
 _NAMES = ("service", "src_name", "dst_name")
 
 
 def observe(survey: Survey, chunks: Iterable[pl.DataFrame], home: Sequence[str] | None) -> None:
-    """Add the home network's hosts that sent or answered something."""
+    """Add the home network's hosts that answered, or were replied to."""
     pairs = _pairs(chunks)
     ranges = addresses.networks(home or infer_home([pairs]))
     for end in ("src", "dst"):
@@ -36,7 +36,9 @@ def observe(survey: Survey, chunks: Iterable[pl.DataFrame], home: Sequence[str] 
             ),
         )
     senders = pairs.filter("src_home", "src_real")
-    for address, name in senders.group_by("src_ip").agg(c("src_name").min()).iter_rows():
+    # A source that nothing ever replied to may be forged.
+    named = senders.group_by("src_ip").agg(c("src_name").min(), c("heard").any()).filter("heard")
+    for address, name, _ in named.iter_rows():
         survey.hosts[address].name = name
     for address in senders.filter("leases")["src_ip"].unique():
         survey.protected[address] = "DHCP server"
@@ -51,7 +53,9 @@ def _answered() -> pl.Expr:
     replies = c("dst_packets")
     opened = c("state").is_in(_ESTABLISHED).fill_null(replies > 1)
     midway = (c("state") == "OTH") & (c("dst_port") < 1024) & (replies > 1)
-    tcp = (opened | midway) & (c("dst_payload") > 0).fill_null(True)
+    # Zeek counts payload by sequence numbers, so a stray reset can claim more than was sent.
+    credible = (c("state") != "RSTR") | (c("dst_payload") <= c("dst_bytes"))
+    tcp = (opened | midway) & ((c("dst_payload") > 0) & credible).fill_null(True)
     backwards = (c("src_port") < 1024) & (c("dst_port") >= 1024) | (c("dst_port") == 68)
     udp = (replies > 0).fill_null(c("state") == "SF") & ~backwards.fill_null(False)
     return (c("protocol") == "tcp") & tcp | (c("protocol") == "udp") & udp
@@ -76,6 +80,7 @@ def _pairs(chunks: Iterable[pl.DataFrame]) -> pl.DataFrame:
             *_NAMES,
             port=pl.when(_answered()).then(pl.format("{}/{}", "protocol", "dst_port")),
             leases=(c("protocol") == "udp") & (c("src_port") == 67) & (c("dst_port") == 68),
+            heard=(c("dst_packets") > 0).fill_null(True),
             flows=pl.lit(1, pl.Int64),
         )
         parts.append(merged([flows]))
