@@ -26,7 +26,12 @@ def build(network: Network) -> Game:
     measures: dict[str, list[Countermeasure]] = defaultdict(list)
     for measure in network.measures():
         measures[measure.asset].append(measure)
-    stages = [_stage(state, name, edges[name], measures) for state, name in enumerate(states)]
+    stages = []
+    for state, name in enumerate(states):
+        reached = dict.fromkeys(edge.asset for edge in edges[name])
+        ahead = [measure for asset in reached for measure in measures[asset]]
+        own = [measure for measure in measures[name] if measure.action == "isolate"]
+        stages.append(stage(state, edges[name], ahead, own))
     goal_value = np.array([0.0, *(asset.value * asset.goal for asset in network.assets)])
     return Game(states, network.discount, goal_value, stages)
 
@@ -55,15 +60,20 @@ def bears(measure: Countermeasure, edge: Edge) -> bool:
     )
 
 
-def _stage(
-    state: int, name: str, edges: Sequence[Edge], measures: dict[str, list[Countermeasure]]
+def stage(
+    state: int,
+    edges: Sequence[Edge],
+    ahead: Sequence[Countermeasure],
+    own: Sequence[Countermeasure] = (),
 ) -> Stage:
-    """Isolating the foothold itself bears on every edge out of it."""
-    own = [measure for measure in measures[name] if measure.action == "isolate"]
+    """Keep the measures `ahead` that bear on an edge. Those of `own` cut every edge out."""
+    at: dict[str, list[Countermeasure]] = defaultdict(list)
+    for measure in ahead:
+        at[measure.asset].append(measure)
     found: dict[int, tuple[int, Countermeasure]] = {}
     bearings = []
     for row, edge in enumerate(edges):
-        for measure in (*(m for m in measures[edge.asset] if bears(m, edge)), *own):
+        for measure in (*(m for m in at[edge.asset] if bears(m, edge)), *own):
             column, _ = found.setdefault(id(measure), (len(found), measure))
             bearings.append((row, column))
     return Stage(state, edges, [measure for _, measure in found.values()], bearings)

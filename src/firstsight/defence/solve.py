@@ -14,7 +14,7 @@ from firstsight.maths.tails import Floats
 
 TOLERANCE = 1e-11
 """Of one more sweep's change, relative to the largest value."""
-NEWTON_SETBACKS = 3
+HEADWAY = 0.95
 MOST_ROUNDS = 2000
 BLOCK_ROWS = 1500
 """Larger programs slow the simplex method down; smaller ones pay more for each call."""
@@ -29,26 +29,27 @@ class Solution(NamedTuple):
 def equilibrium(moves: Moves, guess: Floats | None = None) -> Solution:
     """Newton's method on Shapley's equation: solve each stage, then evaluate that pair of mixes.
 
-    It takes a handful of rounds but can cycle. After a few setbacks the rounds evaluate the best
-    response instead (Hoffman and Karp), which is slower and always converges.
+    It takes a handful of rounds but can cycle. So whenever a round makes no headway, the next
+    starts from the least loss that any policy so far guarantees. That is Hoffman and Karp's step,
+    which always converges.
     """
-    value = moves.best_response(nothing(moves)) if guess is None else guess
-    least, setbacks = np.inf, 0
+    bound = moves.best_response(nothing(moves))
+    value, last = bound if guess is None else guess, np.inf
     for number in range(MOST_ROUNDS):
         progress.report(f"Solving the game, round {number + 1}")
-        found = _stages(moves, value)
+        found = sweep(moves, value)
         change = np.abs(found.value - value).max()
         if change <= TOLERANCE * np.abs(value).max(initial=1):
             return found
-        setbacks += change >= least
-        least = min(least, change)
-        if setbacks < NEWTON_SETBACKS:
-            value = moves.evaluate(found.policy, found.attack)
-            continue
-        before, value = value, moves.best_response(found.policy)
-        if setbacks > NEWTON_SETBACKS + 1 and (before - value).max() <= change / 2:
-            # Each round must gain at least `change`, so only rounding is left.
-            return found._replace(value=value)
+        guaranteed = moves.best_response(found.policy)
+        if value is bound and (bound - guaranteed).max() < change / 2:
+            # A step from the bound gains at least `change`, unless only rounding is left.
+            return found._replace(value=guaranteed)
+        bound = np.minimum(bound, guaranteed)
+        if change < HEADWAY * last:
+            value, last = moves.evaluate(found.policy, found.attack), change
+        else:
+            value, last = bound, np.inf
     raise FirstsightError("the game did not settle; lower the network's discount")
 
 
@@ -108,7 +109,7 @@ def shortcut(moves: Moves) -> Solution:
     return Solution(value, certain(answers, len(moves.cost)), attack)
 
 
-def _stages(moves: Moves, value: Floats) -> Solution:
+def sweep(moves: Moves, value: Floats) -> Solution:
     """One sweep: every state's matrix game, given what the states that follow are worth.
 
     A measure bears on few edges, so the games are sparse, and many share one linear program.
@@ -130,7 +131,8 @@ def _stages(moves: Moves, value: Floats) -> Solution:
             moves.row_state[rows] - low, moves.column_state[columns] - low,
         )  # fmt: skip
     worth = free - swing * (moves.catch @ policy)
-    return Solution(moves.top(worth) + moves.spent(policy), policy, attack)
+    # An attacker who waits loses nothing, so a value below 0 is rounding.
+    return Solution((moves.top(worth) + moves.spent(policy)).clip(0), policy, attack)
 
 
 def _block(

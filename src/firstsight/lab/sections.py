@@ -41,7 +41,14 @@ class Grid(BaseModel):
     note: str = ""
 
 
+class Picture(BaseModel):
+    title: str
+    svg: str
+    """Goes onto the page as it is, so whoever draws it escapes its text."""
+    note: str = ""
+
+
 class Section(BaseModel):
     title: str
     text: list[str] = []
-    blocks: list[Table | Chart | Grid] = []
+    blocks: list[Table | Chart | Grid | Picture] = []

@@ -1,0 +1,35 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from firstsight.cli import options
+from firstsight.cli.screen import working
+
+
+def plan(
+    network: Annotated[Path, typer.Argument(metavar="NETWORK.toml", help="The network model.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print every foothold as JSON.")] = False,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.html", help="Also write a page with the graph and curves."),
+    ] = None,
+) -> None:
+    """Say what to watch, block, isolate or patch at each foothold, and at what expected loss."""
+    from rich.console import Console
+
+    from firstsight.defence import plan as planning
+    from firstsight.defence.network import Network
+    from firstsight.lab import defence_report
+    from firstsight.lab.report import write_report
+    from firstsight.lab.terminal import show
+
+    options.keep_inputs([str(network)], report)
+    with working():
+        found = planning.plan(Network.load(network))
+        if report:
+            write_report("Defence plan", defence_report.sections(found), report)
+    if as_json:
+        print(found.to_json())
+    else:
+        show(defence_report.summary(found), Console())
