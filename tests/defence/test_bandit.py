@@ -60,7 +60,7 @@ def test_the_cooperation_condition_agrees_with_the_solver():
 
 @pytest.mark.parametrize(
     ("share", "p", "works"),
-    [(1, 0.3036, True), (1, 0.3037, False), (0.5, 1, True), (0.5, 0.01, True)],
+    [(1, 0.30355, True), (1, 0.30365, False), (0.5, 1, True), (0.5, 0.01, True)],
 )
 def test_known_projects(share, p, works):
     assert solve([project(3, share, p)], 0.9).cooperation == works

@@ -7,10 +7,11 @@ from firstsight.cli.screen import working
 
 
 def reproduce(
-    paper: Annotated[str, typer.Argument(metavar="PAPER", help="lstm, ensemble or dqn.")],
+    paper: Annotated[str, typer.Argument(metavar="PAPER", help="lstm, ensemble, dqn or defence.")],
     data: Annotated[
-        Path, typer.Option(metavar="DIR", help="The folder with the data sets, at any depth.")
-    ],
+        Path | None,
+        typer.Option(metavar="DIR", help="The folder with the data sets; defence needs none."),
+    ] = None,
     rows: Annotated[
         int | None, typer.Option(metavar="N", help="A sample of each data set, for a quick look.")
     ] = None,

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from firstsight import words
 from firstsight.defence.knowledge import Knowledge, Step, Tally, at_stake, masked
 from firstsight.incidents.incident import Advice
+from firstsight.maths.tails import Floats
 
 Exploration = Literal["epsilon", "ucb", "thompson"]
-Floats = NDArray[np.float64]
 
 PRIOR_WEIGHT = 5.0
 """The plan's word counts as this many outcomes."""
@@ -72,23 +72,23 @@ class Centre:
     def allowed(self, context: str) -> NDArray[np.bool_]:
         return self._of(context).allowed.copy()
 
-    def choose(self, context: str) -> int:
+    def choose(self, context: str, taken: Sequence[int] = ()) -> int:
+        """A position in the context's actions. One `taken` already is left out, unless waiting."""
         known, rng = self._of(context), self._rng
-        scores = known.values
+        scores, allowed = known.values, known.allowed.copy()
+        allowed[[action for action in taken if action]] = False
         if self.exploration == "thompson":
             scores = rng.normal(scores, known.errors)
         elif self.exploration == "ucb":
             visits = sum(tally.count for tally in known.tallies)
             scores = scores + np.sqrt(2 * np.log1p(visits)) * known.errors
         elif rng.random() < self.epsilon:
-            return int(rng.choice(np.flatnonzero(known.allowed)))
-        scores = np.where(known.allowed, scores, -np.inf)
+            return int(rng.choice(np.flatnonzero(allowed)))
+        scores = np.where(allowed, scores, -np.inf)
         best = int(scores.argmax())
         # One fixed answer could be read and avoided, so the game's mix settles near ties.
-        chances = (known.prior.policy * (scores >= scores[best] - known.errors)).cumsum()
-        if chances[-1] <= 0:
-            return best
-        return int(chances.searchsorted(rng.random() * chances[-1], "right"))
+        chances = known.prior.policy * (scores >= scores[best] - known.errors)
+        return draw(chances, rng) if chances.any() else best
 
     def learn(self, step: Step) -> None:
         self._update(step)
@@ -109,6 +109,12 @@ class Centre:
         if context not in self._known:
             self._known[context] = _Beliefs(self._prior(context))
         return self._known[context]
+
+
+def draw(chances: Floats, rng: np.random.Generator) -> int:
+    """A position, in proportion to weights that need not add up to 1."""
+    sums = chances.cumsum()
+    return int(sums.searchsorted(rng.random() * sums[-1], "right"))
 
 
 def reranked(advice: list[Advice], knowledge: Knowledge) -> list[Advice]:

@@ -46,6 +46,8 @@ class Reproduction(BaseModel):
             rows=[list(claim.model_dump().values()) for claim in self.claims],
         )
         tables = [_table(title, results) for title, results in self.experiments.items()]
+        if not tables:
+            return [Section(title="About", text=self.notes), *self.more]
         return [
             Section(title="Claims", text=self.notes, blocks=[claims]),
             Section(title="Experiments", blocks=list(tables)),
@@ -54,6 +56,8 @@ class Reproduction(BaseModel):
 
     def sections(self) -> list[Section]:
         """The summary, and then everything that `evaluate` shows of the first experiment."""
+        if not self.experiments:
+            return [*self.summary(), self.provenance.section()]
         first, *others = self.experiments.values()
         later = [study for results in others for study in results.studies]
         return [*self.summary(), *first.sections()[:-1], *later, self.provenance.section()]

@@ -1,0 +1,193 @@
+"""Every defender against every attacker, over seeds."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Literal, get_args
+
+import numpy as np
+from pydantic import BaseModel
+from scipy import stats
+
+from firstsight import progress, words
+from firstsight.defence.centre import Exploration
+from firstsight.defence.game import START
+from firstsight.defence.generated import random_network
+from firstsight.defence.network import Network
+from firstsight.defence.plan import plan
+from firstsight.errors import FirstsightError
+from firstsight.lab.provenance import Provenance, provenance
+from firstsight.lab.sections import Chart, Line, Section, Table
+from firstsight.lab.simulation.defenders import Learning, Planned, Random, Static, Team
+from firstsight.lab.simulation.environment import Attacker, DefenceEnv
+from firstsight.lab.simulation.world import World
+from firstsight.maths.tails import Floats
+
+Learner = Literal["bandit", "q"]
+ATTACKERS = get_args(Attacker)
+TEAMS = {
+    "cooperating": Team(True, "one"),
+    "independent": Team(False, "in turns"),
+    "surest acts": Team(False, "surest"),
+    "cooperating x4": Team(True, "all"),
+    "independent x4": Team(False, "all"),
+}
+RIVALS = {
+    "independent": "cooperating",
+    "surest acts": "cooperating",
+    "independent x4": "cooperating x4",
+}
+"""Agents that keep their reports, and those who pool them and have as many actions a step."""
+DEFENDERS = (*TEAMS, "plan", "static", "random")
+HOSTS = 10
+MOST_STEPS = 100_000_000
+
+
+class Interval(BaseModel):
+    mean: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, per_seed: Floats) -> "Interval":
+        """Student's 95% interval of the mean."""
+        half = stats.t.ppf(0.975, len(per_seed) - 1) * stats.sem(per_seed)
+        return cls(mean=per_seed.mean(), low=per_seed.mean() - half, high=per_seed.mean() + half)
+
+    def __str__(self) -> str:
+        return f"{self.mean:.1f} ({self.low:.1f} to {self.high:.1f})"
+
+
+class Match(BaseModel):
+    attacker: str
+    losses: dict[str, Interval]
+    """Each defender's expected discounted loss per intrusion."""
+    margins: dict[str, Interval]
+    """What each kind of independent agents loses beyond cooperating ones, paired by seed."""
+
+    def verdict(self, rival: str) -> str:
+        """Of cooperation, by the two losses' own intervals."""
+        ours, theirs = self.losses[RIVALS[rival]], self.losses[rival]
+        if ours.high < theirs.low:
+            return "better"
+        return "worse" if theirs.high < ours.low else "overlap"
+
+
+class Simulation(BaseModel):
+    simulated: Literal[True] = True
+    seeds: int
+    steps: int
+    learner: Learner
+    exploration: Exploration
+    results: dict[str, list[Match]]
+    """Per group of networks: each attacker, and then their mean."""
+    provenance: Provenance
+
+    def summary(self) -> list[Section]:
+        about = (
+            "All figures are simulated. Each is the expected discounted loss per intrusion, "
+            f"learning included, with its 95% interval over {self.seeds} seeds of "
+            f"{self.steps:,} steps. Lower is better. A catch is a gain, so a loss can be "
+            'negative. "independent" agents take turns, and under "surest acts" they leave each '
+            'step to the surest. "x4" has an action per sensor each step, and the rest have one. '
+            '"plan" fuses reports but does not learn.'
+        )
+        groups = [_section(name, matches) for name, matches in self.results.items()]
+        return [Section(title="Simulated defence", text=[about]), *groups]
+
+    def sections(self) -> list[Section]:
+        return [*self.summary(), self.provenance.section()]
+
+
+def simulate(
+    network: Network | None = None,
+    *,
+    networks: int = 3,
+    seeds: int = 8,
+    steps: int = 600,
+    learner: Learner = "bandit",
+    exploration: Exploration = "epsilon",
+    seed: int = 0,
+) -> Simulation:
+    """Compare the defenders on `network`, or the example, and on `networks` random ones."""
+    if seeds < 2 or steps < 1 or networks < 0 or seed < 0:
+        raise FirstsightError("a simulation takes 2 seeds or more, a step, and nothing negative")
+    if (networks + 1) * seeds * steps * len(ATTACKERS) * len(DEFENDERS) > MOST_STEPS:
+        raise FirstsightError(f"that is more than {MOST_STEPS:,} steps in all")
+    network = network or Network.example()
+    groups = {f"Network: {network.name}": [network]}
+    if networks:
+        title = f"{words.count(networks, 'random network')} of {HOSTS} hosts"
+        groups[title] = [random_network(HOSTS, seed + at) for at in range(networks)]
+    results = {}
+    for title, members in groups.items():
+        losses = np.zeros((len(ATTACKERS), len(DEFENDERS), seeds))
+        for place, member in enumerate(members):
+            world = World(plan(member))
+            for (a, attacker), run in product(enumerate(ATTACKERS), range(seeds)):
+                progress.report(f"{member.name}, {attacker} attacker, seed {run + 1} of {seeds}")
+                own = int(np.random.SeedSequence([seed, place, a, run]).generate_state(1)[0])
+                env = DefenceEnv(world, attacker)
+                for d, defender in enumerate(_defenders(world, own, learner, exploration)):
+                    losses[a, d, run] += play(env, defender, steps, own) / len(members)
+        results[title] = [*map(_match, ATTACKERS, losses), _match("all three", losses.mean(0))]
+    return Simulation(
+        seeds=seeds, steps=steps, learner=learner, exploration=exploration, results=results,
+        provenance=provenance([], seed),
+    )  # fmt: skip
+
+
+def play(env: DefenceEnv, defender: Static, steps: int, seed: int) -> float:
+    """The mean discounted loss of whole episodes, played until `steps` are used.
+
+    The plan's value plus each step's excess has the mean of the losses themselves, and less noise.
+    """
+    episodes, excess = 0, 0.0
+    while steps > 0:
+        env.reset(seed=None if episodes else seed)
+        defender.reset()
+        episodes, ended, cut = episodes + 1, False, False
+        while not (ended or cut):
+            observation, reward, ended, cut, info = env.together(defender.act())
+            defender.observe(observation, reward, info["response"], ended)
+            steps, excess = steps - 1, excess + info["excess"]
+    return float(env.world.plan.value[START] + excess / episodes)
+
+
+def _defenders(world: World, seed: int, learner: Learner, how: Exploration) -> list[Static]:
+    discount = world.game.discount if learner == "q" else 0.0
+    learning = [Learning(world, seed, team, how, discount) for team in TEAMS.values()]
+    return [*learning, Planned(world, seed), Static(world, seed), Random(world, seed)]
+
+
+def _match(attacker: str, losses: Floats) -> Match:
+    runs = dict(zip(DEFENDERS, losses, strict=True))
+    each = {name: Interval.of(run) for name, run in runs.items()}
+    margins = {rival: Interval.of(runs[rival] - runs[ours]) for rival, ours in RIVALS.items()}
+    return Match(attacker=attacker, losses=each, margins=margins)
+
+
+def _section(title: str, matches: Sequence[Match]) -> Section:
+    attackers = [match.attacker for match in matches]
+    found = {name: [match.losses[name] for match in matches] for name in DEFENDERS}
+    table = Table(
+        title="Loss, by defender and attacker",
+        header=["Defender", *attackers],
+        rows=[[name, *map(str, row)] for name, row in found.items()],
+    )
+    saved = Table(
+        title="What cooperation saves, with as many actions a step",
+        header=["Agents", *attackers],
+        rows=[[t, *(f"{m.margins[t]}, {m.verdict(t)}" for m in matches)] for t in RIVALS],
+        note="Paired by seed. The word compares the two losses' own intervals, which is stricter.",
+    )
+    lines = [
+        Line(
+            name=name, x=attackers, y=[one.mean for one in row],
+            low=[one.low for one in row], high=[one.high for one in row],
+        )
+        for name, row in found.items()
+    ]  # fmt: skip
+    chart = Chart(
+        title="Simulated loss", kind="bars", x_title="Attacker", y_title="Loss", lines=lines
+    )
+    return Section(title=title, blocks=[table, saved, chart])

@@ -1,0 +1,117 @@
+"""The Markov game as a defender lives it: the attacker is seen only through noisy sensors."""
+
+from copy import copy
+from typing import Any, Literal
+
+import numpy as np
+from scipy import sparse
+
+from firstsight.defence.game import START, chances
+from firstsight.defence.knowledge import reward
+from firstsight.defence.moves import Numbers, first_least
+from firstsight.defence.solve import nothing
+from firstsight.errors import needing
+from firstsight.lab.simulation.world import World
+
+with needing("the simulation"):
+    import gymnasium
+
+Attacker = Literal["random", "greedy", "best-responding"]
+Transition = tuple[Numbers, float, bool, bool, dict[str, Any]]
+RETHINK = 100
+"""The best-responding attacker answers the defender's record anew after this many steps."""
+
+
+class DefenceEnv(gymnasium.Env[Numbers, np.int64]):
+    """One intrusion an episode.
+
+    An observation holds each sensor's report (0 for none, else 1 + a foothold) and then whether
+    the countermeasure caught the attacker. The reward is the loss avoided, against what the plan
+    expected from that foothold, less the cost. An episode ends at a goal, and is cut off at each
+    step with the chance 1 - discount, so that plain sums estimate discounted ones.
+    `info["excess"]` is the step's expected loss beyond the plan's value.
+    """
+
+    def __init__(self, world: World, attacker: Attacker = "random") -> None:
+        self.world, self.attacker = world, attacker
+        reports = [len(world.game.states) + 1] * len(world.sensors)
+        self.observation_space = gymnasium.spaces.MultiDiscrete([*reports, 2])
+        self.action_space = gymnasium.spaces.Discrete(len(world.actions))
+        self.state = START
+        self._forget()
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Numbers, dict[str, Any]]:
+        """The attacker remembers the defender's habits from episode to episode, until a seed."""
+        super().reset(seed=seed)
+        if seed is not None:
+            self._forget()
+        self.state = START
+        return np.zeros(len(self.world.sensors) + 1, np.int64), {}
+
+    def step(self, action: np.int64 | int) -> Transition:
+        if not 0 <= action < len(self.world.actions):
+            raise ValueError(f"there is no action {action}")
+        return self.together(frozenset([int(action)]))
+
+    def together(self, actions: frozenset[int]) -> Transition:
+        """A step with several actions. Each is paid for, and has its own chance of a catch."""
+        world, moves, state, rng = self.world, self.world.moves, self.state, self.np_random
+        row = self._attempt()
+        catch, seen = world.effects(actions)
+        cost, here = (
+            float(sum(world.cost[a] for a in actions)),
+            slice(*moves.rows[state : state + 2]),
+        )
+        self._visits[state] += 1
+        self._spent[state] += cost
+        self._caught[here] += catch[here]
+        back, forward, stay = chances(moves.probability[row], catch[row])
+        ends, impact = (START, int(moves.target[row]), state), moves.impact[row]
+        value = world.plan.value
+        losses = [
+            lost + moves.discount * value[end]
+            for lost, end in zip((-impact, impact, 0), ends, strict=True)
+        ]
+        luck, cut = rng.random(2)
+        outcome = 0 if luck < back else 1 if luck < back + forward else 2
+        self.state = ends[outcome]
+        hit, false, named = rng.random((3, len(world.sensors)))
+        noise = (false < world.false_alarm) * (1 + (named * len(value)).astype(np.int64))
+        reports = np.where(hit < seen[:, row], self.state + 1, noise)
+        expected = back * losses[0] + forward * losses[1] + stay * losses[2] + cost
+        info = {
+            "response": ("caught", "advanced", "stayed")[outcome],
+            "excess": float(expected - value[state]),
+        }
+        earned = reward(float(value[state] - losses[outcome]), cost)
+        reached = bool(moves.goal_value[self.state])
+        return np.append(reports, outcome == 0), earned, reached, bool(cut >= moves.discount), info
+
+    def _forget(self) -> None:
+        moves = self.world.moves
+        policy = np.concatenate(self.world.plan.defender)
+        self._caught, self._spent = moves.catch @ policy, moves.spent(policy)
+        self._visits, self._steps = np.ones(len(self._spent)), 0
+        appeal = moves.probability * moves.impact
+        self._chosen = first_least(-appeal, moves.row_state, moves.rows)
+
+    def _attempt(self) -> int:
+        if self.attacker == "random":
+            rows = self.world.attempts(self.state)
+            return int(rows[self.np_random.integers(len(rows))])
+        if self.attacker == "best-responding" and self._steps % RETHINK == 0:
+            self._chosen = self._best_response()
+        self._steps += 1
+        return int(self._chosen[self.state])
+
+    def _best_response(self) -> Numbers:
+        """To the defender's average at each foothold so far, which stands in as its first move."""
+        moves = copy(self.world.moves)
+        catch = self._caught / self._visits[moves.row_state]
+        places = np.arange(len(catch)), moves.columns[moves.row_state]
+        moves.catch = sparse.csr_array((catch, places), moves.catch.shape)
+        moves.cost = (self._spent / self._visits)[moves.column_state]
+        worth = moves.worth(moves.best_response(nothing(moves)), catch)
+        return first_least(-worth, moves.row_state, moves.rows)

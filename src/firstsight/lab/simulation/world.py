@@ -1,0 +1,91 @@
+"""What the environment and the defenders both know: the plan in flat arrays, and the sensors."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from firstsight.defence.centre import Prior
+from firstsight.defence.moves import Moves, Numbers
+from firstsight.defence.plan import Plan
+from firstsight.errors import FirstsightError
+from firstsight.maths.tails import Floats
+
+MOST_DISCOUNT = 0.999
+
+
+class Sensor(NamedTuple):
+    """Chances per step. They are assumptions, not measurements."""
+
+    name: str
+    known: float
+    """That it reports the attacker's foothold after an attempt on a known flaw."""
+    unknown: float
+    false_alarm: float
+    """That it otherwise names a foothold at random."""
+
+
+SENSORS = (
+    Sensor("firstsight", 0.6, 0.6, 0.05),
+    Sensor("IDS", 0.8, 0.0, 0.05),
+    Sensor("host alerts", 0.5, 0.3, 0.05),
+    Sensor("threat intelligence", 0.25, 0.1, 0.01),
+)
+
+
+class World:
+    """Actions number all of the network's countermeasures from 1. Action 0 is waiting."""
+
+    def __init__(self, plan: Plan, sensors: tuple[Sensor, ...] = SENSORS) -> None:
+        game = plan.game
+        if game.discount > MOST_DISCOUNT:
+            raise FirstsightError(f"a simulation takes a discount of at most {MOST_DISCOUNT}")
+        self.plan, self.game, self.sensors, self.moves = plan, game, sensors, Moves(game)
+        measures = {m.name: m for stage in game.stages for m in stage.measures}
+        self.actions = ["wait", *measures]
+        self.number = {name: at for at, name in enumerate(self.actions)}
+        self.cost = np.array([0.0, *(measure.cost for measure in measures.values())])
+        self.offered = [
+            np.array([0, *(self.number[m.name] for m in stage.measures)]) for stage in game.stages
+        ]
+        """Per foothold, the action that each of the defender's moves there is."""
+        self._watched = [-1] + [
+            game.states.index(m.asset) if m.action == "watch" else -1 for m in measures.values()
+        ]
+        edges = [edge for stage in game.stages for edge in (None, *stage.edges)]
+        self._seen = np.array(
+            [[(s.unknown if e.unknown else s.known) if e else 0.0 for e in edges] for s in sensors]
+        )
+        self.false_alarm = np.array([sensor.false_alarm for sensor in sensors])
+        self._priors: dict[int, Prior] = {}
+        self.effects = lru_cache(256)(self._effects)
+
+    def _effects(self, actions: frozenset[int]) -> tuple[Floats, Floats]:
+        """Per attacker's move, the chance of a catch and of each sensor's report.
+
+        Watching an asset also raises sensitivity: each sensor gets a second look at attempts on it.
+        """
+        if len(actions) > 1:
+            catches, seen = zip(*(self.effects(frozenset([a])) for a in actions), strict=True)
+            return 1 - np.prod(np.subtract(1, catches), 0), np.max(seen, 0)
+        (action,) = actions
+        catch = self.moves.catch @ (np.concatenate(self.offered) == action).astype(float)
+        looks = 1 + (self.moves.target == self._watched[action])
+        return catch, 1 - (1 - self._seen) ** looks
+
+    def prior(self, state: int) -> Prior:
+        """The plan's mix, and what each move avoids against the attacker's equilibrium mix."""
+        if state not in self._priors:
+            losses = self.game.losses(state, self.plan.value)
+            self._priors[state] = Prior(
+                [self.actions[action] for action in self.offered[state]],
+                self.plan.defender[state],
+                self.plan.value[state] - self.plan.attacker[state] @ losses,
+                float(np.ptp(losses)) / 2,
+            )
+        return self._priors[state]
+
+    def attempts(self, state: int) -> Numbers:
+        """The attacker's moves at a foothold, less waiting unless there is nothing else."""
+        first, end = self.moves.rows[state : state + 2]
+        return np.arange(min(first + 1, end - 1), end)
