@@ -28,10 +28,9 @@ def speed(hosts, edges):
     began = time.perf_counter()
     found = plan(network)
     took, game = time.perf_counter() - began, found.game
-    error = np.abs(found.value - found.losses["plan"]).max()
     print(
         f"Planned {hosts:,} hosts and {sum(len(s.edges) for s in game.stages):,} edges, baselines "
-        f"included, in {took:.1f} s; the claim is off by {error:.0e}"
+        f"included, in {took:.1f} s"
     )
 
     value, began = np.zeros(hosts + 1), time.perf_counter()

@@ -67,6 +67,12 @@ def test_a_host_that_the_model_lacks(example):
     assert advice(example, None, 10) == []
 
 
+def test_a_protected_host_is_watched(example):
+    watch, wait = advice(example, NAME_SERVER, 10)
+    assert (watch.action, watch.targets) == ("watch", [NAME_SERVER])
+    assert "is protected" in wait.reason
+
+
 def test_advice_is_ranked_and_never_cuts_off_a_protected_address(example):
     for host, margin, peers, services, inbound in itertools.product(
         [DVWA, NAME_SERVER, "10.99.0.1", "2001:db8::5"],

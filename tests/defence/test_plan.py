@@ -141,7 +141,8 @@ def test_the_plan_beats_the_baselines(plans):
 def test_any_horizon_settles(discount, seed):
     moves = Moves(replace(graph.build(random_network(15, seed)), discount=discount))
     value, policy, _ = solve.equilibrium(moves)
-    assert moves.best_response(policy) == pytest.approx(value, rel=1e-6, abs=1e-6)
+    assert moves.best_response(policy) == pytest.approx(value, abs=1e-6)
+    assert solve.sweep(moves, value).value == pytest.approx(value, rel=1e-6, abs=1e-6)
 
 
 @pytest.mark.parametrize("factor", [0, 1e-3, 1e6, 1e11])
@@ -149,7 +150,9 @@ def test_values_of_any_size(factor):
     network = random_network(15, 1)
     assets = [a.model_copy(update={"value": a.value * factor}) for a in network.assets]
     found = plan(network.model_copy(update={"assets": assets}))
-    assert found.losses["plan"] == pytest.approx(found.value, abs=1e-8 * max(found.value.max(), 1))
+    assert solve.sweep(Moves(found.game), found.value).value == pytest.approx(
+        found.value, abs=1e-8 * max(found.value.max(), 1)
+    )
 
 
 def test_a_network_without_links():

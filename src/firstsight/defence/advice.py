@@ -64,7 +64,9 @@ def advise(plan: Plan, incident: Incident, threshold: float) -> list[Advice]:
     if incident.host is None:
         return []
     scene = _place(plan, incident, incident.host, belief(incident.score, threshold))
-    options = [a for a in (*_block_peers(scene), *_measures(scene)) if _allowed(scene, a)]
+    weighed = [*_block_peers(scene), *_measures(scene)]
+    weighed += [] if incident.inbound else _contain(scene)
+    options = [advice for advice in weighed if _allowed(scene, advice)]
     options.sort(key=lambda advice: (round(advice.expected_loss, 9), -advice.probability))
     better = [advice for advice in options if advice.expected_loss < scene.waiting - NEVER]
     wait = _wait(scene, options[0] if options else None)
@@ -141,13 +143,23 @@ def _measures(scene: _Scene) -> Iterator[Advice]:
             targets=[scene.host] if inbound else next(named),
             services=[measure.service] if measure.service and measure.action != "isolate" else [],
         )  # fmt: skip
-    if not inbound:
-        asset = _stranger(scene.asset, scene.host)
-        asset = asset.model_copy(update={"name": scene.asset.name}) if scene.known else asset
-        for measure in _measures_of(network, asset):
-            if measure.action == "isolate":
-                left = (1 - measure.catch) * float(scene.losses[0])
-                yield _advice(scene, measure, left, targets=[scene.host])
+
+
+def _contain(scene: _Scene) -> Iterator[Advice]:
+    """Take the foothold away: isolate the host, or watch it if it must stay on the network."""
+    network, asset = scene.plan.network, _stranger(scene.asset, scene.host)
+    asset = asset.model_copy(update={"name": scene.asset.name}) if scene.known else asset
+    measures = [m for m in _measures_of(network, asset) if m.action == "isolate"]
+    if network.is_protected(asset):
+        price = network.costs.watch
+        watch = Countermeasure.model_construct(
+            name=f"watch {asset.name}", action="watch", asset=asset.name,
+            cost=price.cost + price.per_value * asset.value, catch=price.catch,
+        )  # fmt: skip
+        measures = [watch]
+    for measure in measures:
+        left = (1 - measure.catch) * float(scene.losses[0])
+        yield _advice(scene, measure, left, targets=[scene.host])
 
 
 def _block_peers(scene: _Scene) -> Iterator[Advice]:

@@ -86,7 +86,7 @@ class Moves:
             best = first_least(-worth, self.row_state, self.rows)
             better = worth[best] > worth[chosen] + NOISE * np.abs(worth).max() / (1 - self.discount)
             if not better.any():
-                return value
+                return value.clip(0)  # The attacker can always wait, so less is rounding.
             chosen = np.where(better, best, chosen)
 
 

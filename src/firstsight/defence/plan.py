@@ -25,7 +25,7 @@ class Plan:
     network: Network
     game: Game
     value: Floats
-    """The expected discounted loss from each state, as the solver claims it."""
+    """The expected discounted loss from each state, which the policy guarantees."""
     defender: list[Floats]
     """Per state, the chance of waiting and then of each of the stage's measures."""
     attacker: list[Floats]

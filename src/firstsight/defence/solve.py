@@ -39,11 +39,10 @@ def equilibrium(moves: Moves, guess: Floats | None = None) -> Solution:
         progress.report(f"Solving the game, round {number + 1}")
         found = sweep(moves, value)
         change = np.abs(found.value - value).max()
-        if change <= TOLERANCE * np.abs(value).max(initial=1):
-            return found
         guaranteed = moves.best_response(found.policy)
-        if value is bound and (bound - guaranteed).max() < change / 2:
-            # A step from the bound gains at least `change`, unless only rounding is left.
+        # A step from the bound gains at least `change`, unless only rounding is left.
+        stalled = value is bound and (bound - guaranteed).max() < change / 2
+        if stalled or change <= TOLERANCE * np.abs(value).max(initial=1):
             return found._replace(value=guaranteed)
         bound = np.minimum(bound, guaranteed)
         if change < HEADWAY * last:
@@ -131,8 +130,7 @@ def sweep(moves: Moves, value: Floats) -> Solution:
             moves.row_state[rows] - low, moves.column_state[columns] - low,
         )  # fmt: skip
     worth = free - swing * (moves.catch @ policy)
-    # An attacker who waits loses nothing, so a value below 0 is rounding.
-    return Solution((moves.top(worth) + moves.spent(policy)).clip(0), policy, attack)
+    return Solution(moves.top(worth) + moves.spent(policy), policy, attack)
 
 
 def _block(
