@@ -189,6 +189,10 @@ class AllowList:
         )
         return facts.select(reduce(or_, lifted)).to_series()
 
+    def marked(self, flows: pl.DataFrame) -> pl.DataFrame:
+        """`flows` with `kinds_allowed` as their `mark`."""
+        return flows.with_columns(mark=self.kinds_allowed(flows))
+
     def covers(self, allowed: pl.Expr, kind: pl.Expr) -> pl.Expr:
         """Whether the bits from `kinds_allowed` silence a suspicion of this kind."""
         return (allowed & kind.replace_strict(self._bits, return_dtype=pl.UInt16)) != 0

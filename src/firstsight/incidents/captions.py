@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from firstsight import words
-from firstsight.incidents.incident import Findings
+from firstsight.incidents.incident import Advice, Findings, Sighting
 
 
 def period(start: datetime | None, end: datetime | None) -> str:
@@ -35,6 +35,26 @@ def all_clear(findings: Findings) -> str:
 def silenced(findings: Findings) -> str:
     flows = words.count(findings.silenced, f"suspicious {unit(findings)}")
     return f"The allow-list silenced {flows}."
+
+
+def seen(sighting: Sighting) -> str:
+    """Such as "beacon (40 flows)"."""
+    noun = "alert" if sighting.sensor in ("suricata", "wazuh") else "flow"
+    return f"{sighting.what} ({words.count(sighting.count, noun)})"
+
+
+def advised(advice: Advice) -> str:
+    """The countermeasure, which says its action unless its name already does."""
+    return (
+        advice.name
+        if advice.name.lower().startswith(advice.action)
+        else f"{advice.action}: {advice.name}"
+    )
+
+
+def stakes(advice: Advice) -> str:
+    loss = f"expected loss {advice.expected_loss:,.1f}"
+    return f"probability {advice.probability:.0%}, cost {advice.cost:,.1f}, {loss}"
 
 
 def sample(items: list[str], total: int, most: int) -> str:

@@ -58,6 +58,11 @@ def without_flood(
 
     `shares` are each day's flagged share, and `budget` the incidents allowed in all those days.
     """
+    if "serious" in raised:  # no drift explains another sensor's serious word
+        spared = pl.col("serious").any().over(INCIDENT)
+        others = without_flood(raised.filter(~spared).drop("serious"), shares, rate, budget)
+        both = pl.concat([raised.filter(spared).drop("serious"), others])
+        return both.sort("incident_score", descending=True, maintain_order=True)
     place = raised.select(pl.struct(INCIDENT).rle_id()).to_series()
     listed = LISTED + ceil(OVER_BUDGET * budget)
     if place.n_unique() <= listed + 1 or not has_drifted(shares, rate):

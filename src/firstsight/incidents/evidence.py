@@ -9,9 +9,12 @@ from firstsight.features.behaviours import BEHAVIOURS
 from firstsight.maths.tails import blurred_threshold
 from firstsight.model.manifest import NetworkFacts
 
+BORROWED = ("alert", "indicator")
+"""The kinds of evidence that rest on another sensor's word alone."""
 KINDS = (
     "beacon", "scan", "fan-out", "fan-in", "lateral movement", "port scan", "flood", "failures",
     "upload", "new service", "DNS tunnel", "long connection", "unusual",
+    *BORROWED,
 )  # fmt: skip
 QUIET_DAYS = 3
 """After more quiet days than a long weekend has, a host's next evidence opens a new incident."""
@@ -25,6 +28,8 @@ INCIDENT = ("host", "door", "opened")
 FINDING = (*INCIDENT, "actor", "kind", "subject")
 
 c = pl.col
+_PORT = pl.when(c("port") >= 0).then("port")
+SERVICE = pl.concat_str("protocol", _PORT, separator="/", ignore_nulls=True)
 
 
 def evidence_of(scored: pl.DataFrame, floor: float) -> pl.DataFrame:
@@ -47,12 +52,10 @@ def evidence_of(scored: pl.DataFrame, floor: float) -> pl.DataFrame:
     kind = pl.coalesce(pl.when(holds).then(pl.lit(name)) for name, holds in cases.items())
     wide = c("kind").is_in(["fan-in", "scan", "lateral movement", "fan-out", "new service"])
     theirs = inbound & (c("kind") != "fan-in")
-    port = pl.when(c("port") >= 0).then("port")
-    service = pl.concat_str("protocol", port, separator="/", ignore_nulls=True)
     return (
         scored.filter(c("score") > floor)
-        .with_columns(kind=kind, service=service)
-        .with_columns(dst_port=pl.when(c("protocol") != "icmp").then(port))
+        .with_columns(kind=kind, service=SERVICE)
+        .with_columns(dst_port=pl.when(c("protocol") != "icmp").then(_PORT))
         .with_columns(
             theirs=theirs,
             margin=c("score") - floor,
@@ -74,18 +77,19 @@ def grouped(evidence: pl.DataFrame) -> pl.DataFrame:
     """The telling evidence, strongest incident first, with `opened` (a day) and `incident_score`.
 
     An incident scores what its strongest finding does, and more for each day that the finding
-    recurs, and for each other finding, by halves.
+    recurs, and for each other finding, by halves. Evidence that is `vouched` for always tells.
     """
     days = evidence.select("host", "door", "window").unique().sort("window")
     opens = (c("window").diff() > QUIET_DAYS + 1).fill_null(True)
     opened = pl.when(opens).then("window").forward_fill().over("host", "door")
+    vouched = c("vouched") if "vouched" in evidence else pl.lit(False)
     telling = evidence.join(days.with_columns(opened=opened), on=days.columns).filter(
-        c("margin") >= TELLING * c("margin").max().over(INCIDENT)
+        vouched | (c("margin") >= TELLING * c("margin").max().over(INCIDENT))
     )
     findings = telling.group_by(FINDING).agg(
         c("margin").max(), finding_score=c("score").max() + c("window").n_unique().log() / 2
     )
-    others = (c("margin").sort(descending=True) - TELLING * c("margin").max()).slice(1, 4)
+    others = (c("margin").sort(descending=True) - TELLING * c("margin").max()).slice(1, 4).clip(0)
     # Outsiders act each for itself, so their number adds nothing.
     support = (others * 0.5 ** (pl.int_range(others.len()) + 2)).sum() * (c("door").first() == "")
     score = (c("finding_score").max() + support).round(2)

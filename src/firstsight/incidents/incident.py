@@ -113,8 +113,15 @@ class Findings(BaseModel):
     """All flows per step from `start` to `end`, in at most 240 equal steps."""
 
     def to_frame(self) -> pl.DataFrame:
-        """One row per incident, without the timelines."""
-        rows = [incident.model_dump(include=set(_FRAME)) for incident in self.incidents]
+        """One row per incident, without the timelines, and with only the best advice's name."""
+        rows = [
+            incident.model_dump(include=set(_FRAME))
+            | {
+                "sensors": list(dict.fromkeys(seen.sensor for seen in incident.sightings)),
+                "advice": incident.advice[0].name if incident.advice else None,
+            }
+            for incident in self.incidents
+        ]
         return pl.DataFrame(rows, schema=_FRAME)
 
 
@@ -124,5 +131,6 @@ _FRAME: dict[str, Any] = {
     "summary": pl.String, "reasons": _TEXTS, "host": pl.String, "start": _TIME, "end": _TIME,
     "peers": _TEXTS, "peer_count": pl.Int64, "services": _TEXTS, "flows": pl.Int64,
     "rows": pl.List(pl.Int64), "flow_ids": _TEXTS, "files": _TEXTS, "filter": pl.String,
-    "host_name": pl.String, "peer_names": _TEXTS,
+    "host_name": pl.String, "peer_names": _TEXTS, "inbound": pl.Boolean, "sensors": _TEXTS,
+    "advice": pl.String,
 }  # fmt: skip

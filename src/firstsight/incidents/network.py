@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from firstsight.incidents import drift
-from firstsight.incidents.evidence import FINDING, INCIDENT
+from firstsight.incidents.evidence import BORROWED, FINDING, INCIDENT
 from firstsight.incidents.incident import MOST_ROWS, Incident
 from firstsight.incidents.stories import story
 from firstsight.words import count
@@ -28,8 +28,9 @@ def incidents_of(raised: pl.DataFrame, flows: Iterable[pl.DataFrame]) -> list[In
     raised = raised.with_columns(rank=pl.struct(INCIDENT).rle_id() + 1).with_columns(
         began=c("first").min().over("rank"), ended=c("last").max().over("rank")
     )
-    parts = [part.partition_by("rank", as_dict=True) for part in (raised, *_cite(raised, flows))]
-    return [_incident(*(part[rank] for part in parts)) for rank in parts[0]]
+    wholes = (raised, *_cite(raised, flows))
+    parts = [(whole.partition_by("rank", as_dict=True), whole.clear()) for whole in wholes]
+    return [_incident(*(part.get(rank, none) for part, none in parts)) for rank in parts[0][0]]
 
 
 def _cite(raised: pl.DataFrame, flows: Iterable[pl.DataFrame]) -> list[pl.DataFrame]:
@@ -39,11 +40,12 @@ def _cite(raised: pl.DataFrame, flows: Iterable[pl.DataFrame]) -> list[pl.DataFr
     since = (c("start") - c("began")).dt.total_microseconds()
     step = c("began") + pl.duration(microseconds=since // length * length)
     cited: list[pl.DataFrame] = []
-    steps, pairs = [], []
+    ends = ("rank", "host_ip", "peer_ip", "score")
+    steps, pairs = [], [raised.filter(c("kind").is_in(BORROWED)).select(ends)]
     for chunk in flows:
         found = chunk.select("key", *CITED).join(wanted, on="key")
         steps.append(found.group_by("rank", "file", step=step).len())
-        pairs.append(found.select("rank", "host_ip", "peer_ip", "score").unique())
+        pairs.append(found.select(ends).unique())
         best = pl.concat([*cited, found]).sort(-c("score"), "start", "row")
         cited = [best.filter(pl.int_range(pl.len()).over("rank") < MOST_ROWS)]
     ranked = pl.concat(pairs).sort(-c("score"), "peer_ip", "host_ip")
@@ -56,7 +58,7 @@ def _incident(
     top = evidence.row(0, named=True)
     drifted = top["kind"] == drift.DRIFT
     summary, reasons = drift.told(evidence) if drifted else _told(evidence)
-    peers = pairs["peer_ip"].unique(maintain_order=True)
+    peers = pairs["peer_ip"].drop_nulls().unique(maintain_order=True)
     services, names = (
         evidence[name].drop_nulls().unique(maintain_order=True)[:MOST_NAMED].to_list()
         for name in ("service", "peer_name")
@@ -120,9 +122,9 @@ def packet_filter(pairs: pl.DataFrame, evidence: pl.DataFrame, most: int = 6) ->
     return " and ".join(f"({term})" if " or " in term else term for term in either)
 
 
-def _host(address: str) -> str | None:
+def _host(address: str | None) -> str | None:
     try:
-        return f"host {ipaddress.ip_address(address.partition('%')[0])}"
+        return f"host {ipaddress.ip_address((address or '').partition('%')[0])}"
     except ValueError:
         return None
 

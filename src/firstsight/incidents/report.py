@@ -81,7 +81,7 @@ def _mark(incident: Incident, time: datetime, flows: int) -> dict[str, Any]:
 
 
 def _name(incident: Incident) -> str:
-    return f"{incident.rank}. {incident.kind}  {incident.host or ''}"
+    return f"{incident.rank}. {incident.kind}  {incident.host or incident.host_name or ''}"
 
 
 def _clock(time: datetime) -> str:

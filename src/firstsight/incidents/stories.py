@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from firstsight import words
+from firstsight.incidents.evidence import BORROWED
 from firstsight.words import count
 
 Row = dict[str, Any]
@@ -17,6 +18,10 @@ class Story(NamedTuple):
 
 def story(finding: pl.DataFrame) -> Story:
     """`finding` holds one actor's evidence of one kind and subject, the strongest first."""
+    if finding["kind"][0] in BORROWED:
+        flows = finding["flows"].sum()
+        ours = "Its flows alone did not stand out." if flows else "No flow in the input matches it."
+        return Story(finding["told"][0], [ours])
     finding = _as_people_know_them(finding)
     row = finding.row(0, named=True)
     actor, service, flows = row["actor"], row["service"], int(finding["flows"].sum())

@@ -64,8 +64,24 @@ def _table(incidents: list[Incident], unit: str, width: int) -> list[Text]:
             aligned(row, "bold", "bold red", "", "bold cyan"),
             _wrapped(incident.summary, width, indent, "bold"),
             *(_wrapped(reason, width, f"{indent}- ") for reason in incident.reasons),
+            *_joined(incident, width, indent),
             *_follow_up(incident, unit, indent),
         ]
+    return lines
+
+
+def _joined(incident: Incident, width: int, indent: str) -> list[Text]:
+    """A line for each sensor, and the best advice."""
+    said: dict[str, list[str]] = {}
+    for sighting in incident.sightings:
+        said.setdefault(sighting.sensor, []).append(captions.seen(sighting))
+    lines = [
+        _wrapped(f"{sensor}: {captions.sample(what, len(what), 1)}", width, f"{indent}seen by ")
+        for sensor, what in said.items()
+    ]
+    for best in incident.advice[:1]:
+        advice = f"{captions.advised(best)}. {best.reason}"
+        lines.append(_wrapped(advice, width, f"{indent}advice  ", "green"))
     return lines
 
 

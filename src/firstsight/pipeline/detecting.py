@@ -4,17 +4,18 @@ import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
 
-from firstsight import progress
+from firstsight import progress, words
 from firstsight.detectors.rarity import Rarity
 from firstsight.errors import FirstsightError
 from firstsight.features.rhythm import SPELL_US
 from firstsight.features.spool import Spool
 from firstsight.features.tally import Tally
-from firstsight.incidents import drift, network, table
+from firstsight.incidents import drift, joining, matching, network, table
 from firstsight.incidents.allow import AllowList
 from firstsight.incidents.evidence import (
     KINDS,
@@ -32,6 +33,8 @@ from firstsight.pipeline.reading import open_flows
 from firstsight.pipeline.scoring import loaded, open_for, table_scores
 from firstsight.pipeline.traffic import Traffic, numbered
 from firstsight.read import Input, ReadOptions, Source
+from firstsight.read.sensors import Reports, read_sensors
+from firstsight.read.sensors.alerts import SERIOUS
 
 log = logging.getLogger(__name__)
 
@@ -47,10 +50,12 @@ def detect(
     allow: str | Path | None = None,
     options: LearnOptions | None = None,
     reading: ReadOptions | None = None,
+    sensors: Sequence[str | Path] = (),
 ) -> Findings:
     """Ranked incidents. With no model, the first third of the flows (a week at most) teaches one.
 
     `options` are for that learning. With a model, only `incidents_per_day` may be given.
+    `sensors` are files or folders of Suricata or Wazuh alerts, or of STIX or MISP indicators.
     """
     options = options or LearnOptions()
     check(options)
@@ -58,15 +63,21 @@ def detect(
     if model is None:
         reading = replace(reading or ReadOptions(), label=options.label)
         source = open_flows(inputs, reading, "so it has no earliest part; `learn` a model first")
-        model, flows = _learn_from_start(source, options)
-        return _network_findings(flows, source, model, allowed, options)
+        reports = read_sensors(sensors, source.files)
+        model, early, flows = _learn_from_start(source, options)
+        return _network_findings(flows, source, model, allowed, options, reports, early)
     if fixed := sorted(options.model_fields_set - {"incidents_per_day"}):
         flag = fixed[0].replace("_", "-")
         raise FirstsightError(f"--{flag} is settled when a model is learnt; give it to `learn`")
     model = loaded(model)
     source = open_for(model, inputs, reading)
     if model.kind == "flows":
-        return _network_findings(numbered(source.chunks()), source, model, allowed, options)
+        reports = read_sensors(sensors, source.files)
+        return _network_findings(
+            numbered(source.chunks()), source, model, allowed, options, reports
+        )
+    if sensors:
+        raise FirstsightError("other sensors are joined to flows, and this is a table")
     if allowed or options.model_fields_set:
         raise FirstsightError("an allow-list or a budget per day needs flows, and this is a table")
     return _table_findings(source, model)
@@ -74,7 +85,7 @@ def detect(
 
 def _learn_from_start(
     source: Source, options: LearnOptions
-) -> tuple[Model, Iterable[pl.DataFrame]]:
+) -> tuple[Model, Spool, Iterable[pl.DataFrame]]:
     flows = spooled(source.chunks(), options)
     seconds = busy_seconds(flows.scan())
     # From a little way in, so that a stray date years back does not use up the week.
@@ -87,7 +98,7 @@ def _learn_from_start(
         "With no --model, learnt from the first %s. What went on then counts as normal.",
         model.facts.baseline,
     )
-    return model, (chunk.filter(c("start") >= cut) for chunk in flows)
+    return model, early, (chunk.filter(c("start") >= cut) for chunk in flows)
 
 
 def _network_findings(
@@ -96,15 +107,19 @@ def _network_findings(
     model: Model,
     allowed: AllowList | None,
     options: LearnOptions,
+    reports: Reports,
+    learnt: Iterable[pl.DataFrame] = (),
 ) -> Findings:
+    """The flows `learnt` from are not scored, but other sensors may still speak of them."""
     facts = model.facts.network
     assert facts
     given = "incidents_per_day" in options.model_fields_set
     budget = options.incidents_per_day if given else facts.incidents_per_day
     threshold = incident_threshold(facts, budget)
     if allowed:
-        flows = (chunk.with_columns(mark=allowed.kinds_allowed(chunk)) for chunk in flows)
-    traffic = Traffic(flows, model, keep=network.CITED)
+        flows, learnt = map(allowed.marked, flows), map(allowed.marked, learnt)
+    reported = any(map(len, reports))
+    traffic = Traffic(flows, model, keep=matching.NEEDED if reported else network.CITED)
     findings = Findings(
         incidents=[],
         rows=traffic.tally.flows,
@@ -118,17 +133,54 @@ def _network_findings(
     if allowed:
         covered = evidence.select(allowed.covers(c("mark"), c("kind"))).to_series()
         findings.silenced = int(evidence["flows"].filter(covered).sum())
-        evidence = evidence.filter(~covered)
+        silenced, evidence = evidence["key"].filter(covered), evidence.filter(~covered)
     progress.report("grouping incidents")
-    raised = grouped(evidence).filter(c("incident_score") > threshold)
     shares = _flagged_shares(evidence.filter(c("score") > model.facts.threshold), traffic.tally)
+    if reported:
+        early = Spool()
+        for chunk in filter(len, learnt):
+            early.append(traffic.unscored(chunk))
+        seen = _seen(reports, early, traffic, model, allowed)
+        if allowed:
+            lifted = allowed.covers(c("mark"), c("kind"))
+            unheard = seen.filter(lifted, c("grade") == SERIOUS, c("row").is_not_null())
+            counted = unheard["key"].is_in(silenced.implode())
+            findings.silenced += unheard.filter(~counted)["row"].n_unique()
+            seen = seen.filter(~lifted)
+        seen = joining.beside_evidence(seen, evidence)
+        evidence = joining.joined(evidence, seen, facts.evidence_floor, threshold)
+    raised = grouped(evidence).filter(c("incident_score") > threshold)
     rate, days = model.facts.false_alarm_rate, max(traffic.tally.days(), LEAST_DAYS)
     raised = drift.without_flood(raised, shares, rate, budget * days)
-    findings.incidents = network.incidents_of(raised, traffic.flows)
+    if reported:
+        incidents = network.incidents_of(
+            raised, joining.citable(traffic.flows, early, raised, seen)
+        )
+        findings.incidents = joining.with_sightings(incidents, raised, seen)
+    else:
+        findings.incidents = network.incidents_of(raised, traffic.flows)
     times = traffic.flows.scan().select(c("start").min(), end=c("start").max()).collect()
     findings.start, findings.end = times.row(0)
     findings.activity = _activity(traffic.tally.spells).rows()
     return findings
+
+
+def _seen(
+    reports: Reports, early: Spool, traffic: Traffic, model: Model, allowed: AllowList | None
+) -> pl.DataFrame:
+    found, home = [], traffic.home
+    if len(reports.alerts):
+        found.append(
+            matching.match_alerts(
+                reports.alerts, chain(early, traffic.flows), home, model.directory, allowed
+            )
+        )
+        matched = words.count(found[0]["row"].count(), "alert")
+        log.info("Found the flow of %s out of %s", matched, f"{len(reports.alerts):,}")
+    if len(reports.indicators):
+        found.append(matching.match_indicators(reports.indicators, chain(early, traffic.flows)))
+        log.info("Indicators matched %s", words.count(found[-1]["row"].n_unique(), "flow"))
+    return pl.concat(found, how="vertical_relaxed")
 
 
 def _flagged_shares(flagged: pl.DataFrame, tally: Tally) -> pl.Series:

@@ -30,13 +30,12 @@ class Traffic:
         assert facts and isinstance(model.memory, Baseline)
         self._model, self._baseline = model, model.memory
         self.tally, self.flows = Tally(), Spool()
-        home, fields = addresses.networks(facts.home), Fields()
+        self.home, self._keep, fields = addresses.networks(facts.home), tuple(keep), Fields()
         for chunk in chunks:
-            flows = keyed(chunk, home, model.directory)
+            flows = keyed(chunk, self.home, model.directory)
             fields.add(flows)
             self.tally.add(flows)
-            as_read = flows.with_columns(chunk.get_columns())
-            self.flows.append(as_read.select(*keep, "key", host_day=key_of(*HOST_DAY)))
+            self.flows.append(self._kept(flows, chunk))
         for file, lacking in fields.lacking().items():
             if needed := " or ".join(sorted(lacking.intersection(facts.fields))):
                 cause = f"has no {needed}, which the model learnt from; learn from this sensor"
@@ -46,6 +45,14 @@ class Traffic:
                 "the model knows servers by name, and this input has no names; put its dns and ssl "
                 "logs beside it, or learn a model with --no-names"
             )
+
+    def unscored(self, chunk: pl.DataFrame) -> pl.DataFrame:
+        """Further flows in the shape of `flows`, which the model is not asked about."""
+        return self._kept(keyed(chunk, self.home, self._model.directory), chunk)
+
+    def _kept(self, flows: pl.DataFrame, as_read: pl.DataFrame) -> pl.DataFrame:
+        flows = flows.with_columns(as_read.get_columns())
+        return flows.select(*self._keep, "key", host_day=key_of(*HOST_DAY))
 
     def scored(self) -> Iterator[pl.DataFrame]:
         """The conversations in their context, with their `score`."""

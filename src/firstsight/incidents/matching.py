@@ -1,0 +1,187 @@
+"""Which flows other sensors' alerts and indicators speak of.
+
+Each function gives `seen`: a row for each alert or match, with the `FLOW` columns of its flow.
+"""
+
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+
+import polars as pl
+
+from firstsight import addresses, schema
+from firstsight.features.directory import Directory, registered
+from firstsight.features.keys import keyed
+from firstsight.incidents.allow import AllowList
+from firstsight.incidents.network import CITED
+from firstsight.read.sensors.alerts import MINOR, NOTABLE, SERIOUS
+
+SLACK = timedelta(minutes=5)
+"""How far two sensors' clocks and delays may differ."""
+FLOW = (
+    *CITED, "key", "window", "direction", "host", "host_name", "peer_name", "protocol", "port",
+    "state", "mark",
+)  # fmt: skip
+_ENDS = ("src_ip", "dst_ip", "src_port", "dst_port")
+NEEDED = (*(name for name in FLOW if name != "key"), *_ENDS, "duration", "dst_name", "query")
+"""The columns that flows must have besides their `key`."""
+_SAID = ("time", "sensor", "what", "source", "grade")
+_OTHER_END = dict(zip(_ENDS, ("dst_ip", "src_ip", "dst_port", "src_port"), strict=True))
+
+c = pl.col
+_inbound = c("direction") == "inbound"
+_refused = c("state").is_in(schema.FAILED_STATES).fill_null(False)
+
+
+def match_alerts(
+    alerts: pl.DataFrame,
+    flows: Iterable[pl.DataFrame],
+    home: Sequence[addresses.Network],
+    directory: Directory,
+    allowed: AllowList | None = None,
+) -> pl.DataFrame:
+    """Each alert with the flow nearest in time between its addresses. With none, `row` is null."""
+    src, dst = c("src_ip"), c("dst_ip")
+    alerts = alerts.with_row_index("alert").with_columns(
+        src_ip=pl.coalesce(src, "agent", dst),
+        dst_ip=pl.when(pl.coalesce(src, "agent") != pl.coalesce(dst, "agent")).then(
+            pl.coalesce(dst, "agent")
+        ),
+    )
+    either = pl.concat([alerts, alerts.rename(_OTHER_END).select(alerts.columns)])
+    pairs = either.select(src, dst).unique()
+    near = pl.concat(chunk.join(pairs, on=pairs.columns, how="semi") for chunk in flows)
+    matched = _nearest(either, near.sort("start", "duration", *_ENDS, "row"))
+    alone = _as_flows(alerts.join(matched, on="alert", how="anti"), home, directory, allowed)
+    seen = pl.concat(
+        [part.select(*FLOW, *_SAID, "reputation") for part in (matched, alone)],
+        how="vertical_relaxed",
+    )
+    # The Internet knocks all day. What a list or a closed port already explains weighs less.
+    grade = (
+        pl.when(_inbound & c("reputation")).then(MINOR)
+        .when(_inbound & _refused).then((c("grade") - 1).clip(MINOR))
+        .otherwise("grade")
+    )  # fmt: skip
+    return seen.with_columns(grade=grade).select(*FLOW, *_SAID, kind=pl.lit("alert"))
+
+
+def _nearest(alerts: pl.DataFrame, flows: pl.DataFrame) -> pl.DataFrame:
+    flows = flows.with_row_index("place")
+    ended = c("start") + pl.duration(seconds=c("duration").fill_null(0).ceil().cast(pl.Int64))
+    gap = pl.max_horizontal(c("start") - c("time"), c("time") - ended, timedelta(0))
+    service = ["protocol", "dst_port"]
+    found = []
+    for known in ([*service, "src_port"], service, ["dst_port"], ["protocol"], []):
+        by = ["src_ip", "dst_ip", *known]
+        fitting = alerts.drop_nulls(by).filter(
+            True, *(c(name).is_null() for name in service if name not in known)
+        )
+        asked = fitting.select("alert", "time", *(c(n).cast(flows.schema[n]) for n in by))
+        for way in ("backward", "forward"):
+            pairs = asked.sort("time").join_asof(
+                flows.select("place", "start", "duration", *by),
+                left_on="time",
+                right_on="start",
+                by=by,
+                strategy=way,
+                check_sortedness=False,
+            )
+            close = pairs.drop_nulls("place").filter(gap <= SLACK)
+            found.append(close.select("alert", "place", loose=pl.lit(-len(known)), gap=gap))
+    best = pl.concat(found).sort("loose", "gap", "place").unique("alert", keep="first")
+    said = alerts.select("alert", *_SAID, "reputation").unique("alert")
+    return best.join(flows, on="place").join(said, on="alert")
+
+
+def _as_flows(
+    alerts: pl.DataFrame,
+    home: Sequence[addresses.Network],
+    directory: Directory,
+    allowed: AllowList | None,
+) -> pl.DataFrame:
+    """Alerts with no flow, placed and allow-listed as a flow between their ends would be."""
+    answer = (c("src_port") < 1024) & (c("dst_port") >= 1024)
+    turned = {n: pl.when(answer).then(other).otherwise(n) for n, other in _OTHER_END.items()}
+    flows = schema.conform(alerts.select("protocol", start="time", **turned))
+    if allowed:
+        flows = allowed.marked(flows)
+    placed = keyed(flows, home, directory).with_columns(
+        *alerts.select(*_SAID, "reputation", "agent")
+    )
+    # An agent is ours, though its address is unknown or outside the home network.
+    ours = (c("peer_ip") == c("agent")) & (c("direction") == "transit")
+    swapped = {"host": "peer_ip", "host_ip": "peer_ip", "peer_ip": "host_ip"}
+    return placed.with_columns(
+        **{name: pl.when(ours).then(other).otherwise(name) for name, other in swapped.items()},
+        direction=pl.when(ours)
+        .then(pl.lit("inbound", placed.schema["direction"]))
+        .otherwise("direction"),
+        row=pl.lit(None, pl.Int64),
+    )
+
+
+def match_indicators(indicators: pl.DataFrame, flows: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """Flows with a listed outside address or name, or that looked such a name up, while valid."""
+    indicators = indicators.rename({"port": "only_port"})
+    parts = c("value").str.split_exact("/", 1).struct
+    ranges = indicators.filter(c("type") == "address").with_columns(
+        spare=pl.when(c("value").str.contains(":")).then(128).otherwise(32) - parts[1].cast(int),
+        address=parts[0],
+    )
+    ranges = ranges.with_columns(number=addresses.numbers(ranges["address"]))
+    names = indicators.filter(c("type") != "address")
+    valid = (
+        (c("start") >= c("valid_from")).fill_null(True)
+        & (c("start") < c("valid_until")).fill_null(True)
+        & (c("port") == c("only_port")).fill_null(True)
+    )
+    found = []
+    for chunk in flows:
+        outside = chunk.filter(~c("direction").is_in(["internal", "multicast"]))
+        asking = chunk.filter(~c("direction").is_in(["inbound", "multicast"]))
+        for part, column, listed, among, verb in (
+            (outside, "peer_ip", _in_ranges, ranges, "Traffic with"),
+            (outside.filter(~_inbound), "dst_name", _under_names, names, "Traffic with"),
+            (asking, "query", _under_names, names, "A look-up of"),
+        ):
+            hits = listed(part[column].drop_nulls().unique(), among)
+            value = c("value").str.replace(r"^([\d.]+)/32$|/128$", "$1")
+            matched = part.join(hits, left_on=column, right_on="found").filter(valid)
+            found.append(
+                matched.select(
+                    *FLOW,
+                    time="start",
+                    sensor=pl.lit("indicator"),
+                    what=pl.format(f"{verb} {{}}, listed in '{{}}'", value, "title"),
+                    source="source",
+                    grade=pl.when(~_inbound)
+                    .then(SERIOUS)
+                    .when(_refused)
+                    .then(MINOR)
+                    .otherwise(NOTABLE),
+                    kind=pl.lit("indicator"),
+                ).unique()
+            )
+    return pl.concat(found)
+
+
+def _in_ranges(seen: pl.Series, ranges: pl.DataFrame) -> pl.DataFrame:
+    nobody = addresses.networks([*addresses.PRIVATE, *addresses.GROUPS])
+    known = pl.DataFrame({"found": seen, "number": addresses.numbers(seen)})
+    known = known.filter(~addresses.within(c("number"), nobody))
+    hits = [known.clear().join(ranges, on="number")]
+    for (spare,), alike in ranges.group_by("spare"):
+        mask = pl.lit((1 << 128) - (1 << spare), pl.UInt128)
+        hits.append(known.with_columns(c("number") & mask).join(alike, on="number"))
+    return pl.concat(hits)
+
+
+def _under_names(seen: pl.Series, names: pl.DataFrame) -> pl.DataFrame:
+    """Climbs no higher than the registered domain: a listed co.uk says nothing of what is in it."""
+    left = pl.DataFrame({"found": seen, "value": seen, "top": registered(seen)})
+    hits = [left.join(names, on="value")]
+    domains = names.filter(c("type") == "domain")
+    while len(left := left.filter(c("value") != c("top"), c("value").str.contains(r"\."))):
+        left = left.with_columns(c("value").str.replace(r"^[^.]*\.", ""))
+        hits.append(left.join(domains, on="value"))
+    return pl.concat(hits)

@@ -1,0 +1,162 @@
+"""Suricata's and Wazuh's alerts, one JSON object a line, as one frame."""
+
+import ipaddress
+
+import polars as pl
+
+from firstsight.read import json_lines
+from firstsight.read.hostnames.eve_events import times
+from firstsight.read.job import LINE, Job
+from firstsight.read.stream import Block
+from firstsight.read.times import Clock
+
+MINOR, NOTABLE, SERIOUS = 0, 1, 2
+_TEXT = pl.String()
+ALERTS = pl.Schema({
+    "time": pl.Datetime("us", "UTC"), "sensor": _TEXT, "what": _TEXT, "grade": pl.Int8(),
+    "reputation": pl.Boolean(), "src_ip": _TEXT, "dst_ip": _TEXT, "src_port": pl.UInt16(),
+    "dst_port": pl.UInt16(), "protocol": _TEXT, "agent": _TEXT, "serial": _TEXT, "source": _TEXT,
+})  # fmt: skip
+"""`agent` is the address, or else the name, of the host that reported about itself."""
+LONGEST_TEXT = 200
+
+_REPUTATION = r"^ET (CINS|DROP|COMPROMISED|3CORESec|TOR|DSHIELD) "
+_INFORMATIONAL = r"^(ET|ETPRO|GPL) (INFO|POLICY) "
+_FAST_LOG = (
+    r"\[\*\*\] \[[\d:]+\] (?<what>.*?) \[\*\*\].*\[Priority: (?<severity>\d+)\] "
+    r"\{(?<protocol>[\w-]+)\} (?<src>\S+) -> (?<dst>\S+)"
+)
+
+
+def _texts(*keys: str) -> dict[str, pl.DataType]:
+    return dict.fromkeys(keys, _TEXT)
+
+
+_RATING = pl.Struct({"signature_severity": pl.List(_TEXT)})
+_EVE = {
+    **_texts("timestamp", "event_type", "direction", "proto"),
+    **_texts("src_ip", "dest_ip", "src_port", "dest_port"),
+    "alert": pl.Struct({**_texts("signature", "severity"), "metadata": _RATING}),
+}
+_WAZUH = {
+    **_texts("timestamp", "id", "full_log"),
+    "rule": pl.Struct({**_texts("level", "description"), "groups": pl.List(_TEXT)}),
+    "agent": pl.Struct(_texts("name", "ip")),
+    "data": pl.Struct({**_EVE, **_texts("srcip", "dstip", "srcport", "dstport", "protocol")}),
+}
+
+c = pl.col
+
+
+def suricata(block: Block, job: Job) -> pl.DataFrame:
+    """The alerts among a block of EVE events."""
+    if b'"alert"' not in block.data:
+        return ALERTS.to_frame()
+    events = json_lines.objects(block, _EVE, job)
+    job.kept += len(events)
+    return _typed(_from_eve(events), job)
+
+
+def wazuh(block: Block, job: Job) -> pl.DataFrame:
+    """What Wazuh only relays from a network sensor counts as that sensor's alert."""
+    events = json_lines.objects(block, _WAZUH, job)
+    job.kept += len(events)
+    rule, data, agent = (c(name).struct for name in ("rule", "data", "agent"))
+    of_eve = data["alert"].struct["signature"].is_not_null()
+    eve = events.filter(of_eve).select(
+        LINE, data.with_fields(pl.field("timestamp").fill_null(c("timestamp"))).struct.unnest()
+    )
+    line = c("full_log").str.extract_groups(_FAST_LOG).struct
+    rest = events.filter(~of_eve)
+    fast = rest.filter(line["what"].is_not_null()).select(
+        LINE, "timestamp", line.unnest(), sensor=pl.lit("suricata")
+    )
+    ends = {}
+    for end in ("src", "dst"):  # here the last colon is the port's, even in IPv6
+        ends[f"{end}_port"] = c(end).str.extract(r":(\d+)$")
+        ends[end] = c(end).str.replace(r":\d+$", "")
+    level = rule["level"].cast(pl.Float64, strict=False)
+    relayed = rule["groups"].list.contains("ids").fill_null(False)
+    own = rest.filter(line["what"].is_null()).select(
+        LINE,
+        "timestamp",
+        sensor=pl.when(relayed).then(pl.lit("suricata")).otherwise(pl.lit("wazuh")),
+        what=rule["description"],
+        grade=(level >= 5).cast(pl.Int8) + (level >= 10).cast(pl.Int8),
+        src=data["srcip"],
+        dst=data["dstip"],
+        src_port=data["srcport"],
+        dst_port=data["dstport"],
+        protocol=data["protocol"],
+        agent_ip=agent["ip"],
+        agent=agent["name"],
+        serial="id",
+    )
+    parts = [_from_eve(eve), _graded(fast.with_columns(**ends)), own]
+    return _typed(pl.concat(parts, how="diagonal_relaxed"), job)
+
+
+def _from_eve(events: pl.DataFrame) -> pl.DataFrame:
+    alert, back = c("alert").struct, c("direction") == "to_client"
+    rated = alert["metadata"].struct["signature_severity"].list.first()
+    ends = {"src": "src_ip", "dst": "dest_ip", "src_port": "src_port", "dst_port": "dest_port"}
+    other = dict(zip(ends, ("dest_ip", "src_ip", "dest_port", "src_port"), strict=True))
+    found = events.filter(c("event_type") == "alert").select(
+        LINE,
+        "timestamp",
+        sensor=pl.lit("suricata"),
+        what=alert["signature"],
+        severity=pl.when(rated == "Informational").then(pl.lit("3")).otherwise(alert["severity"]),
+        protocol="proto",
+        **{name: pl.when(back).then(other[name]).otherwise(key) for name, key in ends.items()},
+    )
+    return _graded(found)
+
+
+def _graded(alerts: pl.DataFrame) -> pl.DataFrame:
+    grade = (3 - c("severity").cast(pl.Float64, strict=False)).clip(MINOR, SERIOUS)
+    minor = c("what").str.contains(_INFORMATIONAL)
+    return alerts.with_columns(grade=pl.when(minor).then(MINOR).otherwise(grade).cast(pl.Int8))
+
+
+def _typed(found: pl.DataFrame, job: Job) -> pl.DataFrame:
+    if found.is_empty():
+        return ALERTS.to_frame()
+    absent = {"agent", "agent_ip", "serial"}.difference(found.columns)
+    found = found.with_columns(pl.lit(None, _TEXT).alias(name) for name in absent)
+    protocol = c("protocol").str.to_lowercase().replace({"ipv6-icmp": "icmp"})
+    columns = {"agent": pl.coalesce(_addresses(found["agent_ip"]), "agent")}
+    for end in ("src", "dst"):
+        stuck = found[end].str.extract_groups(r"^(?:([\d.]+)|\[(.+)\]):(\d+)$").struct.unnest()
+        bare = stuck["1"].fill_null(stuck["2"]).fill_null(found[end])
+        port = pl.coalesce(f"{end}_port", stuck["3"]).cast(pl.UInt16, strict=False)
+        columns[f"{end}_ip"] = pl.lit(_addresses(bare))
+        columns[f"{end}_port"] = pl.when(protocol.ne_missing("icmp")).then(port)
+    typed = found.with_columns(
+        **columns,
+        time=times(Clock(job), found["timestamp"], found[LINE]),
+        what=c("what").str.slice(0, LONGEST_TEXT),
+        reputation=c("what").str.contains(_REPUTATION),
+        protocol=pl.when(protocol.is_in(["tcp", "udp", "icmp", "sctp"])).then(protocol),
+        source=pl.lit(job.file),
+    )
+    whose = pl.coalesce("src_ip", "dst_ip", "agent")
+    whole = pl.all_horizontal(c("time", "what", "grade").is_not_null(), whose.is_not_null())
+    job.skip("an alert lacks its time, rule, severity or host", typed.filter(~whole)[LINE])
+    return typed.filter(whole).select(c(name).cast(dtype) for name, dtype in ALERTS.items())
+
+
+def _addresses(texts: pl.Series) -> pl.Series:
+    distinct = texts.drop_nulls().unique()
+    spelt = pl.Series([_address(text) for text in distinct], dtype=_TEXT)
+    return texts.replace_strict(distinct, spelt, default=None, return_dtype=_TEXT)
+
+
+def _address(text: str) -> str | None:
+    """Loopback names no host: every host has it."""
+    try:
+        address = ipaddress.ip_address(text.strip().partition("%")[0])
+    except ValueError:
+        return None
+    address = getattr(address, "ipv4_mapped", None) or address
+    return None if address.is_loopback or address.is_unspecified else str(address)

@@ -1,0 +1,49 @@
+"""The part of a STIX pattern that one flow can satisfy by itself."""
+
+import re
+
+Term = tuple[str, str, int | None]
+"""A type ("address", "domain", "host" or "url"), its value, and the port that it is limited to."""
+
+_STRING = r"'(?:[^'\\]|\\.)*'"
+_COMPARISON = re.compile(
+    rf"([a-z0-9-]+:(?:[\w.*-]|\[[\d*]+\]|'[\w-]+')+)\s*(=|\bISSUBSET\b|\bIN\b)\s*"
+    rf"({_STRING}|\d+|\((?:\s*{_STRING}\s*,?)+\s*\))"
+)
+_PORT, _END = "network-traffic:dst_port", "network-traffic:dst_ref"
+_TYPES = {
+    "ipv4-addr:value": "address",
+    "ipv6-addr:value": "address",
+    "domain-name:value": "domain",
+    "url:value": "url",
+    f"{_END}.value": "address",
+}
+
+
+def terms_of(pattern: str) -> list[Term]:
+    """Alternatives, or one destination with its port. Any other compound gives nothing."""
+    found, glue, at = [], "", 0
+    while True:
+        start = re.compile(r"(?:[\s\[\]()]|AND\b|OR\b)*").match(pattern, at)
+        assert start
+        glue += start[0]
+        if start.end() == len(pattern):
+            break
+        if not (comparison := _COMPARISON.match(pattern, start.end())):
+            return []
+        path, _, value = comparison.groups()
+        found += [(path, text.strip("'")) for text in re.findall(rf"{_STRING}|^\d+$", value)]
+        at = comparison.end()
+    if "AND" not in glue:
+        return [(_TYPES[path], value, None) for path, value in found if path in _TYPES]
+    parts = dict(found)
+    one = "OR" not in glue and glue.count("[") == 1 and len(parts) == len(found)
+    kind = "domain" if parts.pop(f"{_END}.type", "") == "domain-name" else "address"
+    port = parts.pop(_PORT, None)
+    if (
+        one
+        and list(parts) == [f"{_END}.value"]
+        and (port is None or re.fullmatch(r"\d{1,5}", port, re.A))
+    ):
+        return [(kind, parts[f"{_END}.value"], int(port) if port else None)]
+    return []
