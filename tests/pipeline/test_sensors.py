@@ -192,3 +192,9 @@ def test_alerts_in_the_flow_input_join_unasked(tmp_path):
     path = saved(tmp_path / "eve", eve(flow) | {"event_type": "flow"}, eve(flow))
     for named in ([], [path]):
         assert read_sensors(named, [str(path)]).alerts["dst_port"].to_list() == [80]
+
+
+def test_an_alert_is_no_earlier_than_its_flow(quiet, tmp_path):
+    alert = eve(quiet) | {"timestamp": "2001-01-01T00:00:00.000000+0000"}
+    path = saved(tmp_path / "eve", alert | {"flow": {"start": eve(quiet)["timestamp"]}})
+    assert read_sensors([path]).alerts["time"].to_list() == [quiet["start"]]

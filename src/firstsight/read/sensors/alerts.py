@@ -36,6 +36,7 @@ _RATING = pl.Struct({"signature_severity": pl.List(_TEXT)})
 _EVE = {
     **_texts("timestamp", "event_type", "direction", "proto"),
     **_texts("src_ip", "dest_ip", "src_port", "dest_port"),
+    "flow": pl.Struct(_texts("start")),
     "alert": pl.Struct({**_texts("signature", "severity"), "metadata": _RATING}),
 }
 _WAZUH = {
@@ -108,6 +109,7 @@ def _from_eve(events: pl.DataFrame) -> pl.DataFrame:
         what=alert["signature"],
         severity=pl.when(rated == "Informational").then(pl.lit("3")).otherwise(alert["severity"]),
         protocol="proto",
+        began=c("flow").struct["start"],
         **{name: pl.when(back).then(other[name]).otherwise(key) for name, key in ends.items()},
     )
     return _graded(found)
@@ -122,7 +124,7 @@ def _graded(alerts: pl.DataFrame) -> pl.DataFrame:
 def _typed(found: pl.DataFrame, job: Job) -> pl.DataFrame:
     if found.is_empty():
         return ALERTS.to_frame()
-    absent = {"agent", "agent_ip", "serial"}.difference(found.columns)
+    absent = {"agent", "agent_ip", "serial", "began"}.difference(found.columns)
     found = found.with_columns(pl.lit(None, _TEXT).alias(name) for name in absent)
     protocol = c("protocol").str.to_lowercase().replace({"ipv6-icmp": "icmp"})
     columns = {"agent": pl.coalesce(_addresses(found["agent_ip"]), "agent")}
@@ -132,9 +134,11 @@ def _typed(found: pl.DataFrame, job: Job) -> pl.DataFrame:
         port = pl.coalesce(f"{end}_port", stuck["3"]).cast(pl.UInt16, strict=False)
         columns[f"{end}_ip"] = pl.lit(_addresses(bare))
         columns[f"{end}_port"] = pl.when(protocol.ne_missing("icmp")).then(port)
+    # An alert raised as a capture's flow times out can bear the time of the capture's first packet.
+    clock, stamps = Clock(job), (found["timestamp"], found["began"].fill_null(found["timestamp"]))
     typed = found.with_columns(
         **columns,
-        time=times(Clock(job), found["timestamp"], found[LINE]),
+        time=pl.max_horizontal(times(clock, stamp, found[LINE]) for stamp in stamps),
         what=c("what").str.slice(0, LONGEST_TEXT),
         reputation=c("what").str.contains(_REPUTATION),
         protocol=pl.when(protocol.is_in(["tcp", "udp", "icmp", "sctp"])).then(protocol),
