@@ -14,7 +14,7 @@ from firstsight.maths.tails import Floats
 
 TOLERANCE = 1e-11
 """Of one more sweep's change, relative to the largest value."""
-HEADWAY = 0.95
+HEADWAY, HALVINGS = 0.95, 4
 MOST_ROUNDS = 2000
 BLOCK_ROWS = 1500
 """Larger programs slow the simplex method down; smaller ones pay more for each call."""
@@ -29,12 +29,13 @@ class Solution(NamedTuple):
 def equilibrium(moves: Moves, guess: Floats | None = None) -> Solution:
     """Newton's method on Shapley's equation: solve each stage, then evaluate that pair of mixes.
 
-    It takes a handful of rounds but can cycle. So whenever a round makes no headway, the next
-    starts from the least loss that any policy so far guarantees. That is Hoffman and Karp's step,
-    which always converges.
+    It takes a handful of rounds but can cycle. A step that makes no headway is halved, and if that
+    fails too, the next round starts from the least loss that any policy so far guarantees. That
+    is Hoffman and Karp's step, which always converges.
     """
     bound = moves.best_response(nothing(moves))
     value, last = bound if guess is None else guess, np.inf
+    base, halved = value, 0
     for number in range(MOST_ROUNDS):
         progress.report(f"Solving the game, round {number + 1}")
         found = sweep(moves, value)
@@ -46,7 +47,10 @@ def equilibrium(moves: Moves, guess: Floats | None = None) -> Solution:
             return found._replace(value=guaranteed)
         bound = np.minimum(bound, guaranteed)
         if change < HEADWAY * last:
-            value, last = moves.evaluate(found.policy, found.attack), change
+            base, last, halved = value, change, 0
+            value = moves.evaluate(found.policy, found.attack).clip(0, bound)
+        elif halved < HALVINGS:
+            value, halved = (base + value) / 2, halved + 1
         else:
             value, last = bound, np.inf
     raise FirstsightError("the game did not settle; lower the network's discount")
