@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from firstsight.defence.network import Network as Network
+    from firstsight.defence.plan import plan as plan
     from firstsight.errors import FirstsightError as FirstsightError
     from firstsight.incidents.incident import Findings as Findings
     from firstsight.incidents.incident import Incident as Incident
@@ -16,8 +18,11 @@ if TYPE_CHECKING:
     from firstsight.lab.synthesis import synthesize as synthesize
     from firstsight.lab.tuning import tune as tune
     from firstsight.model import Model as Model
+    from firstsight.pipeline.advising import advise as advise
+    from firstsight.pipeline.advising import export_rules as export_rules
     from firstsight.pipeline.demonstration import demo as demo
     from firstsight.pipeline.detecting import detect as detect
+    from firstsight.pipeline.drafting import draft_network as draft_network
     from firstsight.pipeline.estimator import TableDetector as TableDetector
     from firstsight.pipeline.learning import learn as learn
     from firstsight.pipeline.options import LearnOptions as LearnOptions
@@ -34,6 +39,11 @@ _HOMES = {
     "Protocol": "lab.evaluation",
     "ReadOptions": "read",
     "TableDetector": "pipeline.estimator",
+    "Network": "defence.network",
+    "plan": "defence.plan",
+    "advise": "pipeline.advising",
+    "export_rules": "pipeline.advising",
+    "draft_network": "pipeline.drafting",
     "demo": "pipeline.demonstration",
     "detect": "pipeline.detecting",
     "evaluate": "lab.evaluation",

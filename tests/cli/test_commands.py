@@ -27,7 +27,8 @@ def demo(tmp_path_factory):
 
 def test_the_demo_finds_what_it_planted_and_says_that_it_is_simulated(demo):
     folder, out = demo
-    assert out.count("  incident ") == 4
+    assert out.partition("What to do")[0].count("  incident ") == 4
+    assert out.partition("What to do")[2].count("  incident ") == 4
     assert "simulated" in out
     assert (folder / "simulated-report.html").is_file()
 
@@ -117,3 +118,19 @@ def test_no_spinner_draws_over_printed_rows(tmp_path):
     os.close(terminal)
     assert b"\x1b" not in shown
     assert b"Read 1 flow" in shown
+
+
+def test_from_detection_to_rules_and_a_recorded_outcome(demo, tmp_path):
+    folder, network = demo[0], ("--network", demo[0] / "simulated-network.toml")
+    detect = ("detect", folder / "simulated-exam.conn.log", "--model", folder / "simulated-model")
+    (file := tmp_path / "incidents.jsonl").write_text(run(*detect, *network, "--json")[1])
+    incidents = map(json.loads, file.read_text().splitlines())
+    beacon = next(incident for incident in incidents if incident["kind"] == "beacon")
+    block = next(advice for advice in beacon["advice"] if advice["action"] == "block")
+    chosen = ("--incident", beacon["id"], "--action", block["name"])
+    code, rules, _ = run("defend", "rules", file, *network, *chosen, "--hours", 2)
+    assert code == 0
+    assert f"{beacon['peers'][0]}/32 timeout 7200s" in rules
+    known = ("--knowledge", tmp_path / "knowledge.db")
+    assert run("defend", "record", file, *chosen, "--outcome", "continued", *known)[0] == 0
+    assert run(*detect, *network, *known, "--json")[1] != file.read_text()

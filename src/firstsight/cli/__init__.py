@@ -9,7 +9,18 @@ from typing import Annotated
 
 import typer
 
-from firstsight.cli import demo, detect, evaluate, flows, learn, reproduce, score, synthesize, tune
+from firstsight.cli import (
+    defend,
+    demo,
+    detect,
+    evaluate,
+    flows,
+    learn,
+    reproduce,
+    score,
+    synthesize,
+    tune,
+)
 from firstsight.cli.screen import complain
 from firstsight.errors import FirstsightError
 
@@ -24,6 +35,7 @@ for command in (demo.demo, flows.flows, learn.learn, score.score, detect.detect)
     app.command()(command)
 for command in (evaluate.evaluate, tune.tune, synthesize.synthesize, reproduce.reproduce):
     app.command()(command)
+app.add_typer(defend.app, name="defend")
 
 
 def _version(asked: bool) -> None:

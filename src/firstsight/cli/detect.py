@@ -5,6 +5,7 @@ import typer
 
 from firstsight.cli import options
 from firstsight.cli.screen import working
+from firstsight.errors import FirstsightError
 
 if TYPE_CHECKING:
     from firstsight.read import ReadOptions
@@ -21,8 +22,12 @@ def detect(
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Also write a report.")
     ] = None,
-    allow: Annotated[
-        Path | None, typer.Option(metavar="FILE.toml", help="An allow-list of known traffic.")
+    allow: options.Allow = None,
+    sensors: options.Sensors = None,
+    network: options.NetworkFile = None,
+    knowledge: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Outcomes from `defend record`, to rank advice by."),
     ] = None,
     incidents_per_day: options.Budget = None,
     home: options.Home = None,
@@ -33,10 +38,19 @@ def detect(
     """List what is unusual, as ranked and explained incidents."""
     from firstsight.pipeline import detecting
 
-    options.keep_inputs([*inputs, str(allow or "-")], report)
+    others = [str(path) for path in (allow, network, knowledge, *(sensors or ())) if path]
+    options.keep_inputs([*inputs, *others], report)
     chosen = options.learn_options(incidents_per_day=incidents_per_day, home=home, seed=seed)
+    if knowledge and not (network and knowledge.is_file()):
+        raise FirstsightError("--knowledge needs --network, and a file from `defend record`")
     with working():
-        findings = detecting.detect(inputs, model, allow, chosen, reading)
+        if network:  # first, so that a mistake in it is found before the long part
+            from firstsight.pipeline import advising
+
+            modelled = advising.network_of(network)
+        findings = detecting.detect(inputs, model, allow, chosen, reading, sensors or ())
+        if network:
+            findings = advising.advise(findings, modelled, knowledge)
     try:  # a closed pipe, as with `| head`, must not lose the report
         if as_json:
             for incident in findings.incidents:

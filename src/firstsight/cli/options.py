@@ -81,6 +81,21 @@ Settings = Annotated[
 AsTable = Annotated[
     bool, typer.Option("--as-table", help="Judge a flow log's own columns, a row at a time.")
 ]
+Allow = Annotated[
+    Path | None, typer.Option(metavar="FILE.toml", help="An allow-list of known traffic.")
+]
+Sensors = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--sensor",
+        metavar="PATH",
+        help="Suricata or Wazuh alerts, or STIX or MISP indicators; repeatable.",
+    ),
+]
+NetworkFile = Annotated[
+    Path | None,
+    typer.Option("--network", metavar="FILE.toml", help="A network model, to attach advice."),
+]
 _READING: dict[str, tuple[object, object]] = {
     "timezone": (Timezone, "UTC"),
     "date_order": (DateOrder, None),

@@ -7,13 +7,16 @@ from firstsight import progress
 from firstsight.errors import InputError
 from firstsight.incidents.incident import Findings
 from firstsight.incidents.report import write_report
+from firstsight.pipeline.advising import advise
 from firstsight.pipeline.detecting import detect
+from firstsight.pipeline.drafting import draft_network
 from firstsight.pipeline.learning import learn
 from firstsight.pipeline.options import LearnOptions
 from firstsight.synthetic.simulator import Attack, simulate, write_zeek
 
 BASELINE, EXAM = "simulated-baseline.conn.log", "simulated-exam.conn.log"
 MODEL, REPORT = "simulated-model", "simulated-report.html"
+NETWORK = "simulated-network.toml"
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Demo:
 
 
 def demo(folder: str | Path = "firstsight-demo", seed: int = 0) -> Demo:
-    """Write simulated Zeek logs to `folder`, learn from the first, and detect on the second."""
+    """Write simulated Zeek logs to `folder`, learn from the first, detect on the second, advise."""
     folder = Path(folder)
     if folder.is_file():
         raise InputError(folder, "is a file; name a folder")
@@ -34,7 +37,10 @@ def demo(folder: str | Path = "firstsight-demo", seed: int = 0) -> Demo:
     write_zeek(simulation.baseline, folder / BASELINE)
     write_zeek(simulation.exam, folder / EXAM)
     learn(folder / BASELINE, folder / MODEL, LearnOptions(home=simulation.home, seed=seed))
-    findings = detect(folder / EXAM, folder / MODEL)
+    draft_network(
+        simulation.baseline, home=simulation.home, output=folder / NETWORK, overwrite=True
+    )
+    findings = advise(detect(folder / EXAM, folder / MODEL), folder / NETWORK)
     write_report(findings, folder / REPORT)
 
     def rank_of(attack: Attack) -> int | None:

@@ -6,8 +6,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
+import tomli_w
+
 from firstsight import words
-from firstsight.errors import needing
 from firstsight.files import replacing
 from firstsight.lab.sections import Chart, Line, Section, Table
 from firstsight.lab.tuning.space import Space
@@ -40,8 +41,6 @@ class Tuning:
 
     def save(self, path: str | Path) -> None:
         """Write the file that `learn --settings` takes."""
-        with needing("tune"):
-            import tomli_w
         given = self.options.model_dump(exclude_defaults=True, exclude_none=True)
         with replacing(Path(path)) as draft:
             draft.write_text(tomli_w.dumps(given), encoding="utf-8")
