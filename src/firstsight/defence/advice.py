@@ -159,6 +159,8 @@ def _contain(scene: _Scene) -> Iterator[Advice]:
         measures = [watch]
     for measure in measures:
         left = (1 - measure.catch) * float(scene.losses[0])
+        if scene.asset.addresses != [scene.host]:  # of a pool, only this host is meant
+            measure = measure.model_copy(update={"name": f"{measure.action} {scene.host}"})
         yield _advice(scene, measure, left, targets=[scene.host])
 
 
