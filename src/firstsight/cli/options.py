@@ -96,6 +96,10 @@ NetworkFile = Annotated[
     Path | None,
     typer.Option("--network", metavar="FILE.toml", help="A network model, to attach advice."),
 ]
+StoreFile = Annotated[
+    Path,
+    typer.Option("--store", metavar="FILE", help="The SQLite store of incidents and verdicts."),
+]
 _READING: dict[str, tuple[object, object]] = {
     "timezone": (Timezone, "UTC"),
     "date_order": (DateOrder, None),

@@ -1,0 +1,1 @@
+"""The analyst's console: web pages and a JSON API."""

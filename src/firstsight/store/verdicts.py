@@ -1,0 +1,66 @@
+"""What the analyst said, and when. An undone verdict stays on record."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import BaseModel
+
+from firstsight.errors import FirstsightError
+from firstsight.incidents.incident import Incident
+from firstsight.store.database import Database
+
+Word = Literal["attack", "benign", "suppress"]
+
+
+class Verdict(BaseModel):
+    number: int = 0
+    word: Word
+    incident: Incident
+    """As it stood when it was judged, so that the verdict outlives its pruning."""
+    time: datetime
+    undone: datetime | None = None
+    comment: str = ""
+    scope: tuple[str, ...] = ()
+    """For a suppression: which of "host", "peer", "service" and "kind" must be the same."""
+
+
+class Verdicts:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def add(
+        self, incident: Incident, word: Word, comment: str = "", scope: tuple[str, ...] = ()
+    ) -> Verdict:
+        now = datetime.now(UTC)
+        verdict = Verdict(word=word, incident=incident, time=now, comment=comment, scope=scope)
+        with self._db.transaction():
+            [(number,)] = self._db.rows(
+                "INSERT INTO verdicts (incident, body) VALUES (?, ?) RETURNING number",
+                [incident.id, verdict.model_dump_json()],
+            )
+        return verdict.model_copy(update={"number": number})
+
+    def undo(self, number: int) -> Verdict:
+        with self._db.transaction():
+            found = self._where("number = ?", number)
+            if not found:
+                raise FirstsightError(f"there is no verdict {number}")
+            verdict = found[0].model_copy(update={"undone": found[0].undone or datetime.now(UTC)})
+            query = "UPDATE verdicts SET body = ? WHERE number = ?"
+            self._db.sql.execute(query, [verdict.model_dump_json(), number])
+        return verdict
+
+    def standing(self) -> list[Verdict]:
+        """Those not undone, the oldest first."""
+        return [verdict for verdict in self._where("?", True) if not verdict.undone]
+
+    def of(self, incident: str) -> list[Verdict]:
+        """One incident's, undone or not, the oldest first."""
+        return self._where("incident = ?", incident)
+
+    def _where(self, test: str, value: object) -> list[Verdict]:
+        query = f"SELECT number, body FROM verdicts WHERE {test} ORDER BY number"
+        return [
+            Verdict.model_validate_json(body).model_copy(update={"number": number})
+            for number, body in self._db.rows(query, [value])
+        ]
