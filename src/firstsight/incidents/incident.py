@@ -48,6 +48,18 @@ class Advice(BaseModel):
     """Such as "tcp/445". None means all."""
 
 
+class Comparison(BaseModel):
+    """One measure of a day, beside the most that the baseline made usual."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    what: str
+    now: float
+    usual: float
+    unit: Literal["", "bytes", "seconds"] = ""
+    """Empty for a count."""
+
+
 class Incident(BaseModel):
     """What a host did, what outsiders did at one of its services, or some table rows."""
 
@@ -77,6 +89,13 @@ class Incident(BaseModel):
     peer_names: list[str] = []
     services: list[str] = []
     """Up to 20 of the services involved, such as "tcp/443"."""
+    service_count: int = 0
+    kinds: list[str] = []
+    """Every kind of evidence that it holds, the strongest first."""
+    comparisons: list[Comparison] = []
+    """Its strongest conversation against the baseline, the greatest excess first."""
+    features: dict[str, float | str] = {}
+    """What the detectors saw of that conversation, which holds no address or clock time."""
     flows: int
     """How many flows or table rows it holds."""
     rows: list[int]
