@@ -29,6 +29,10 @@ def detect(
         Path | None,
         typer.Option(metavar="FILE", help="Outcomes from `defend record`, to rank advice by."),
     ] = None,
+    store: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also keep the incidents there, and heed its verdicts."),
+    ] = None,
     incidents_per_day: options.Budget = None,
     home: options.Home = None,
     seed: options.Seed = None,
@@ -38,19 +42,26 @@ def detect(
     """List what is unusual, as ranked and explained incidents."""
     from firstsight.pipeline import detecting
 
-    others = [str(path) for path in (allow, network, knowledge, *(sensors or ())) if path]
+    others = [str(path) for path in (allow, network, knowledge, store, *(sensors or ())) if path]
     options.keep_inputs([*inputs, *others], report)
     chosen = options.learn_options(incidents_per_day=incidents_per_day, home=home, seed=seed)
     if knowledge and not (network and knowledge.is_file()):
         raise FirstsightError("--knowledge needs --network, and a file from `defend record`")
     with working():
+        if store:
+            from firstsight.pipeline import keeping
+            from firstsight.store import Store
+
+            Store(store).close()
         if network:  # first, so that a mistake in it is found before the long part
             from firstsight.pipeline import advising
 
             modelled = advising.network_of(network)
         findings = detecting.detect(inputs, model, allow, chosen, reading, sensors or ())
         if network:
-            findings = advising.advise(findings, modelled, knowledge)
+            findings = advising.advise(findings, modelled, knowledge or store)
+        if store:
+            findings = keeping.keep(findings, store, model, network, allow)
     try:  # a closed pipe, as with `| head`, must not lose the report
         if as_json:
             for incident in findings.incidents:

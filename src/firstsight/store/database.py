@@ -33,9 +33,13 @@ MIGRATIONS = (
     );
     CREATE TABLE segments (
         number INTEGER PRIMARY KEY AUTOINCREMENT, day INTEGER NOT NULL, flows INTEGER NOT NULL,
-        parquet BLOB NOT NULL
+        kept INTEGER NOT NULL DEFAULT 0, parquet BLOB NOT NULL
     );
-    CREATE INDEX by_day ON segments (day, number, flows)
+    CREATE INDEX by_day ON segments (day, number, flows, kept);
+    CREATE TABLE sent (
+        sink TEXT, id TEXT REFERENCES incidents ON DELETE CASCADE, state TEXT, priority REAL,
+        PRIMARY KEY (id, sink)
+    )
     """,
 )
 """Each takes a store from the version of its place to the next. Released ones never change."""

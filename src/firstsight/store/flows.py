@@ -1,23 +1,25 @@
 """Recent flows, as Parquet segments by UTC day.
 
-They are the hosts' state: tallies are rebuilt from them, so a new release or a new model can pick up
-where the last left off.
+They are the hosts' state: tallies are rebuilt from them, so a new release or a new model can
+pick up where the last left off.
 """
 
 import io
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
 from firstsight.features.keys import WINDOW_US
 from firstsight.store.database import Database
+from firstsight.store.incidents import Incidents
 
 
 class Flows:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def add(self, flows: pl.DataFrame) -> None:
+    def add(self, flows: pl.DataFrame, kept: bool = False) -> None:
         """`flows` are in the flow schema, with `row`."""
         day = pl.col("start").dt.epoch("us") // WINDOW_US
         days = flows.with_columns(day=day).partition_by("day", as_dict=True, include_key=False)
@@ -25,28 +27,40 @@ class Flows:
             for (number,), part in days.items():
                 part.write_parquet(packed := io.BytesIO(), compression_level=1)
                 self._db.sql.execute(
-                    "INSERT INTO segments (day, flows, parquet) VALUES (?, ?, ?)",
-                    [number, len(part), packed.getbuffer()],
+                    "INSERT INTO segments (day, flows, kept, parquet) VALUES (?, ?, ?, ?)",
+                    [number, len(part), kept, packed.getbuffer()],
                 )
 
-    def days(self) -> dict[int, int]:
-        """How many flows each day has, by days since 1970, in order."""
-        return dict(self._db.rows("SELECT day, sum(flows) FROM segments GROUP BY day ORDER BY day"))
+    def days(self, kept: bool = False) -> dict[int, int]:
+        """How many flows each day has, by days since 1970, in order.
+
+        With `kept`, here and in `read`, also those that `drop` kept for confirmed attacks.
+        """
+        query = "SELECT day, sum(flows) FROM segments WHERE kept <= ? GROUP BY day ORDER BY day"
+        return dict(self._db.rows(query, [kept]))
 
     def read(
-        self, day: int, where: pl.Expr | None = None, columns: Sequence[str] | None = None
+        self,
+        day: int,
+        where: pl.Expr | None = None,
+        columns: Sequence[str] | None = None,
+        kept: bool = False,
     ) -> Iterator[pl.DataFrame]:
         """One day's segments, as they were added."""
-        for (number,) in self._db.rows(
-            "SELECT number FROM segments WHERE day = ? ORDER BY 1", [day]
-        ):
-            for (packed,) in self._db.rows(
-                "SELECT parquet FROM segments WHERE number = ?", [number]
-            ):
+        numbers = "SELECT number FROM segments WHERE day = ? AND kept <= ? ORDER BY number"
+        for number in self._db.rows(numbers, [day, kept]):
+            for (packed,) in self._db.rows("SELECT parquet FROM segments WHERE number = ?", number):
                 flows = pl.scan_parquet(packed)
                 flows = flows if where is None else flows.filter(where)
                 yield flows.select(columns or pl.all()).collect()
 
     def drop(self, day: int) -> None:
+        """Forget a day, but for the hosts of confirmed attacks: a new model is checked on them."""
+        began = datetime.fromtimestamp(day * WINDOW_US // 10**6, UTC)
+        attacks = (entry.incident for entry in Incidents(self._db).every(["attack"], after=began))
+        hosts = [a.host for a in attacks if a.host and a.start and a.start < began + timedelta(1)]
+        theirs = pl.col("src_ip").is_in(hosts) | pl.col("dst_ip").is_in(hosts)
         with self._db.transaction():
-            self._db.sql.execute("DELETE FROM segments WHERE day = ?", [day])
+            for flows in self.read(day, theirs) if hosts else ():
+                self.add(flows, kept=True)
+            self._db.sql.execute("DELETE FROM segments WHERE day = ? AND NOT kept", [day])
