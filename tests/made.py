@@ -11,6 +11,7 @@ from firstsight.features.context import in_context
 from firstsight.features.directory import Directory
 from firstsight.features.keys import keyed
 from firstsight.features.tally import Tally
+from firstsight.incidents.incident import Incident
 from firstsight.schema import conform
 
 MIDNIGHT = datetime(2026, 3, 5, tzinfo=UTC)
@@ -57,3 +58,12 @@ def table(rows, seed=0, odd=False):
             "port": np.where(tcp != odd, 443, 53),
         }
     )
+
+
+def incident(id, score, **fields):
+    usual = {
+        "rank": 1, "kind": "beacon", "summary": "It called <b>home</b>.", "reasons": ["It is new."],
+        "host": "10.0.0.7", "peers": ["203.0.113.9"], "peer_count": 1, "services": ["tcp/443"],
+        "start": MIDNIGHT, "end": MIDNIGHT, "flows": 1, "rows": [0],
+    }  # fmt: skip
+    return Incident(id=id, score=score, **usual | fields)

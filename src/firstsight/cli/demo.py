@@ -13,6 +13,7 @@ def demo(
         Path, typer.Option(metavar="DIR", help="Where the logs, the model and the report go.")
     ] = Path("firstsight-demo"),
     seed: options.Seed = None,
+    serve: Annotated[bool, typer.Option("--serve", help="Then open the console on it.")] = False,
 ) -> None:
     """Simulate a network, learn it, and find the attacks planted in it."""
     from rich.console import Console
@@ -32,3 +33,9 @@ def demo(
         best = done.findings.incidents[rank - 1].advice[0]
         print(f"  incident {rank:<3}{best.name}")
     print(f"\nOpen {printable(str(done.report))} for the timeline.")
+    if serve:
+        from firstsight import console
+
+        console.serve(done.store, open_browser=True)
+    else:
+        print(printable(f"For the console: firstsight serve --store {done.store}"))

@@ -10,13 +10,17 @@ from firstsight.incidents.report import write_report
 from firstsight.pipeline.advising import advise
 from firstsight.pipeline.detecting import detect
 from firstsight.pipeline.drafting import draft_network
+from firstsight.pipeline.keeping import keep
 from firstsight.pipeline.learning import learn
 from firstsight.pipeline.options import LearnOptions
+from firstsight.pipeline.reading import flows
+from firstsight.store import Store
 from firstsight.synthetic.simulator import Attack, simulate, write_zeek
 
 BASELINE, EXAM = "simulated-baseline.conn.log", "simulated-exam.conn.log"
 MODEL, REPORT = "simulated-model", "simulated-report.html"
 NETWORK = "simulated-network.toml"
+STORE = "simulated-store.db"
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Demo:
     planted: dict[Attack, int | None]
     """The rank of the first incident that cites mostly this attack's flows, if one does."""
     report: Path
+    store: Path
 
 
 def demo(folder: str | Path = "firstsight-demo", seed: int = 0) -> Demo:
@@ -41,10 +46,21 @@ def demo(folder: str | Path = "firstsight-demo", seed: int = 0) -> Demo:
         simulation.baseline, home=simulation.home, output=folder / NETWORK, overwrite=True
     )
     findings = advise(detect(folder / EXAM, folder / MODEL), folder / NETWORK)
+    _fill_store(folder, findings)
     write_report(findings, folder / REPORT)
 
     def rank_of(attack: Attack) -> int | None:
         planted = (simulation.exam["label"] == attack.name).to_numpy()
         return next((i.rank for i in findings.incidents if planted[i.rows].mean() > 0.5), None)
 
-    return Demo(findings, {a: rank_of(a) for a in simulation.attacks}, folder / REPORT)
+    return Demo(
+        findings, {a: rank_of(a) for a in simulation.attacks}, folder / REPORT, folder / STORE
+    )
+
+
+def _fill_store(folder: Path, findings: Findings) -> None:
+    for suffix in ("", "-wal", "-shm"):
+        (folder / f"{STORE}{suffix}").unlink(missing_ok=True)
+    keep(findings, folder / STORE, folder / MODEL, folder / NETWORK)
+    with Store(folder / STORE) as store:
+        store.flows.add(flows(folder / EXAM).with_row_index("row"))

@@ -17,7 +17,7 @@ from firstsight.store import Entry
 log = logging.getLogger(__name__)
 
 TIMEOUT = 10
-TAIL = 1 << 22
+LOCAL0_WARNING = 16 * 8 + 4
 REJECTED = (400, 413, 422)
 """The receiver will never take this event. Any other failure may pass, or be mended."""
 
@@ -47,7 +47,7 @@ class Lines:
             return
         with self._path.open("a+b") as file:
             # A kill or a full disk may have left this very line, or the start of one.
-            file.seek(max(file.seek(0, os.SEEK_END) - min(TAIL, 4 * len(line) + 65_536), 0))
+            file.seek(max(file.seek(0, os.SEEK_END) - 2 * len(line), 0))
             tail = file.read()
             if not tail.endswith(line):
                 stub = tail.rpartition(b"\n")[2]
@@ -72,7 +72,7 @@ class Syslog:
 
     def send(self, entry: Entry) -> None:
         now = datetime.now(UTC).isoformat()
-        head = f"<{16 * 8 + 4}>1 {now} {socket.gethostname()} firstsight - incident - "  # local0.warning
+        head = f"<{LOCAL0_WARNING}>1 {now} {socket.gethostname()} firstsight - incident - "
         message = (head + json.dumps(event(entry, BRIEF))).encode()
         if self._tcp:
             with socket.create_connection(self._place, TIMEOUT) as link:
