@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from firstsight.incidents import drift
+from firstsight.incidents import drift, measures
 from firstsight.incidents.evidence import BORROWED, FINDING, INCIDENT
 from firstsight.incidents.incident import MOST_ROWS, Incident
 from firstsight.incidents.stories import story
@@ -79,6 +79,10 @@ def _incident(
         peer_count=len(peers),
         peer_names=names,
         services=services,
+        service_count=evidence["service"].drop_nulls().n_unique(),
+        kinds=evidence["kind"].unique(maintain_order=True).to_list(),
+        comparisons=[] if drifted else measures.comparisons(top),
+        features={} if drifted else measures.features(top),
         flows=int(evidence["flows"].sum()),
         rows=cited["row"].to_list(),
         flow_ids=cited["id"].to_list(),
