@@ -1,0 +1,80 @@
+"""How far a verdict reaches: what a suppression covers, and what outgrows a benign verdict."""
+
+from collections.abc import Iterable
+
+from firstsight import words
+from firstsight.errors import FirstsightError
+from firstsight.incidents.incident import Incident
+from firstsight.store import Verdict
+
+FACETS = ("host", "peer", "service", "kind")
+WIDE = ("fan-in", "scan", "lateral movement", "fan-out")
+"""Kinds that meet other peers each time."""
+MUCH_HIGHER = 2.0
+"""By how many nats an incident must rise to outgrow a benign verdict."""
+
+
+def evidence(incident: Incident) -> set[str]:
+    """Its kinds, and the other sensors that spoke of it."""
+    sensors = {seen.sensor for seen in incident.sightings} - {"firstsight"}
+    return {incident.kind, *incident.kinds, *sensors}
+
+
+def values(incident: Incident, facet: str) -> set[str] | None:
+    """All that the incident has of a facet, or None if it has more than it names."""
+    if facet == "kind":
+        return evidence(incident)
+    if facet == "host":
+        return {incident.host or incident.host_name or incident.id}
+    named, total = {
+        "peer": (incident.peers, incident.peer_count),
+        "service": (incident.services, incident.service_count),
+    }[facet]
+    return set(named) if total <= len(named) else None
+
+
+def chosen(incident: Incident, asked: Iterable[str]) -> tuple[str, ...]:
+    """The scope asked for, or else the host, the kind, and the peers or the services."""
+    asked = {facet.strip().lower() for facet in asked}
+    if unknown := sorted(asked - set(FACETS)):
+        raise FirstsightError(f"a scope is made of {words.listing(FACETS)}, not {unknown[0]!r}")
+    if not asked:
+        by_service = incident.inbound or incident.kind in WIDE
+        order = ("service", "peer") if by_service else ("peer", "service")
+        asked = {"host", "kind", *[facet for facet in order if values(incident, facet)][:1]}
+    for facet in sorted(asked):
+        if not values(incident, facet):
+            raise FirstsightError(
+                f"incident {incident.id} has no {facet}, or too many to name; "
+                "leave that out of the scope"
+            )
+    return tuple(facet for facet in FACETS if facet in asked)
+
+
+def outside(incident: Incident, suppression: Verdict) -> str | None:
+    """What the incident holds that the suppression does not cover. None if it covers it all."""
+    if incident.inbound != suppression.incident.inbound:
+        return "another direction"
+    for facet in suppression.scope:
+        held, covered = values(incident, facet), values(suppression.incident, facet)
+        if not held:
+            return f"other {facet}s"
+        if beyond := sorted(held - (covered or set())):
+            return f"another {facet} ({words.listing(beyond, 3)})"
+    return None
+
+
+def outgrown(incident: Incident, benign: Verdict) -> str | None:
+    """Why the incident is no longer what was judged, if it is not."""
+    if new := sorted(evidence(incident) - evidence(benign.incident)):
+        return f"it has new evidence ({words.listing(new)})"
+    if incident.score >= benign.incident.score + MUCH_HIGHER:
+        return f"its score has risen from {benign.incident.score:g} to {incident.score:g}"
+    return None
+
+
+def described(suppression: Verdict) -> str:
+    return "; ".join(
+        f"{facet} {words.listing(sorted(values(suppression.incident, facet) or ()), 3)}"
+        for facet in suppression.scope
+    )
