@@ -19,11 +19,18 @@ from firstsight.store import Verdict
 
 COLUMNS = tuple(column for column in context.COLUMNS if column.name != "side")
 SETTINGS = DqnSettings(
-    hidden=32, discount=0, supervised_epochs=10, episodes=4, buffer=500, epsilon=0, keep_best=False
+    hidden=32,
+    learning_rate=0.002,
+    discount=0,
+    supervised_epochs=10,
+    episodes=4,
+    buffer=500,
+    epsilon=0,
+    keep_best=False,
 )
 """One verdict has no bearing on the next, so nothing is discounted."""
 PRIOR_ROWS = 2000
-QUIET, LOUD = (0, 0.1), (1, 4)
+QUIET, LOUD = (0, 0.02), (0.1, 3)
 """The strongest behaviour of the prior's benign rows, and of its attacks."""
 SIZES = {"flows": 8, "spells": 5, "sent_each": 14, "received_each": 14, "longest": 9}
 """The logarithm of the most that the prior's rows have. Its other facts run from 0 to 1."""
@@ -40,7 +47,7 @@ def leanings(incidents: Sequence[Incident], verdicts: Sequence[Verdict]) -> Floa
 
 @cache
 def prior() -> Dqn:
-    """An agent that thinks as the detectors do: attacks are what has a strong behaviour."""
+    """An agent that thinks as the detectors do: an attack is what breaks a habit."""
     random = np.random.default_rng(0)
     attack = np.arange(PRIOR_ROWS) % 2
     values = random.random((PRIOR_ROWS, len(COLUMNS)))
@@ -56,6 +63,7 @@ def prior() -> Dqn:
     rows = Rows(COLUMNS, values.astype(np.float32))
     agent = Dqn(SETTINGS)
     agent.fit(Lesson(rows, attack, synthetic=rows[:0]), seed=0)
+    # One rehearsal with no verdict, so that what rehearsing alone does is not put down to them.
     agent.learn_from(rows[:1], attack[:1] > 0)
     return agent
 

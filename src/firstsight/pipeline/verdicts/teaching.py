@@ -11,7 +11,7 @@ from firstsight.pipeline.verdicts.memory import likeness
 from firstsight.pipeline.verdicts.scopes import evidence
 from firstsight.store import Verdict
 
-MOST_MOVED = 3.0
+MOST_MOVED = 2.5
 """In nats, either way."""
 LEAST_MOVED = 0.3
 """A smaller move is not worth a revision."""
@@ -21,7 +21,7 @@ MOST_TEACHING = 100
 """Of each word, the latest so many verdicts teach."""
 ALIKE = 0.3
 """From this likeness a note names the judged incident, and a confirmed attack bars lowering."""
-MEMORY, DQN = 3.0, 1.5
+MEMORY, DQN = 2.0, 1.0
 """Nats for a perfect likeness, and for each unit of the DQN's leaning."""
 
 
@@ -58,7 +58,10 @@ def moves(incidents: Sequence[Incident], verdicts: Sequence[Verdict]) -> dict[st
         return {}
     like = likeness(incidents, [verdict.incident for verdict in verdicts])
     parts = [teach(incidents, verdicts, like) for teach in TEACHERS.values()]
-    total = sum(parts, np.zeros(len(incidents))).clip(-MOST_MOVED, MOST_MOVED).round(1)
+    total = sum(parts, np.zeros(len(incidents))).clip(-MOST_MOVED, MOST_MOVED)
+    # The features are one conversation's, which clears only a share of a mixed incident.
+    kinds = np.array([len(evidence(each)) for each in incidents])
+    total = np.where(total < 0, total / kinds, total).round(1)
     ceilings: dict[str, float] = {}
     for verdict in sorted(benign, key=lambda each: each.incident.score):
         ceilings |= dict.fromkeys(evidence(verdict.incident), verdict.incident.score + HEADROOM)
@@ -67,9 +70,12 @@ def moves(incidents: Sequence[Incident], verdicts: Sequence[Verdict]) -> dict[st
         to_attacks, to_benign = row[: len(attacks)], row[len(attacks) :]
         if nats >= LEAST_MOVED and attacks:
             found[incident.id] = Move(nats, _why(attacks, to_attacks, "a confirmed attack"))
-        elif nats <= -LEAST_MOVED and to_attacks.max(initial=0) < ALIKE:
-            if all(incident.score <= ceilings.get(kind, -np.inf) for kind in evidence(incident)):
-                found[incident.id] = Move(nats, _why(benign, to_benign, "which was judged benign"))
+        elif (
+            nats <= -LEAST_MOVED
+            and to_attacks.max(initial=0) < ALIKE
+            and all(incident.score <= ceilings.get(kind, -np.inf) for kind in evidence(incident))
+        ):
+            found[incident.id] = Move(nats, _why(benign, to_benign, "which was judged benign"))
     return found
 
 

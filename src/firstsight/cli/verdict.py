@@ -1,0 +1,60 @@
+"""`firstsight verdict`."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from firstsight import words
+from firstsight.cli import options, screen
+
+if TYPE_CHECKING:
+    from firstsight.store import Verdict
+
+
+def verdict(
+    store: options.StoreFile,
+    incident: Annotated[
+        str | None, typer.Argument(metavar="[INCIDENT]", help="An incident's id.")
+    ] = None,
+    word: Annotated[
+        Literal["attack", "benign", "suppress"] | None, typer.Argument(help="What it is.")
+    ] = None,
+    undo: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=2**62, help="Take verdict N back.")
+    ] = None,
+    scope: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="host,peer,service,kind",
+            help="What must be the same to be suppressed. [default: host, kind, peer or service]",
+        ),
+    ] = None,
+    comment: Annotated[str, typer.Option(metavar="TEXT", help="Kept with the verdict.")] = "",
+) -> None:
+    """Judge a stored incident, undo a verdict, or list the standing ones."""
+    if undo and incident:
+        raise typer.BadParameter("give an incident or --undo, not both")
+    if incident and not word:
+        raise typer.BadParameter("say attack, benign or suppress after the incident")
+    if (scope or comment) and not incident:
+        raise typer.BadParameter("--scope and --comment need an incident and a verdict")
+
+    from firstsight.pipeline import verdicts
+    from firstsight.store import Store
+
+    with screen.working(), Store(store, create=False) as opened:
+        if incident and word:
+            facets = [facet for typed in scope or () for facet in typed.split(",")]
+            shown = [verdicts.judge(opened, incident, word, comment, facets)]
+        else:
+            shown = [verdicts.undo(opened, undo)] if undo else opened.verdicts.standing()
+    print("\n".join(map(_line, shown)) or "No verdicts stand.")
+
+
+def _line(verdict: "Verdict") -> str:
+    from firstsight.pipeline.verdicts.scopes import described
+
+    word = f"{verdict.word}, undone" if verdict.undone else verdict.word
+    parts = [str(verdict.number), f"{verdict.time:%Y-%m-%d %H:%M} UTC", word, verdict.incident.id]
+    parts += [described(verdict) or verdict.incident.summary, verdict.comment]
+    return words.printable("  ".join(filter(None, parts)))
