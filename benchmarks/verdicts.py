@@ -145,6 +145,26 @@ def ablate(periods: list[Period]) -> None:
         print(replay(periods, teachers), flush=True)
 
 
+def recurrences(periods: list[Period]) -> None:
+    """Each attack's rank on its second host, without and with one verdict on its first."""
+    seen: dict[str, list[tuple[Findings, str]]] = {}
+    for period in periods:
+        for name, id in {name: id for id, name in reversed(period.attacks.items())}.items():
+            seen.setdefault(name, []).append((period.findings, id))
+    for name, cases in sorted(seen.items()):
+        if len(cases) < 2:
+            continue
+        (first, confirmed), (second, again) = cases[:2]
+        with tempfile.TemporaryDirectory() as folder, Store(Path(folder) / "store") as store:
+            file_incidents(store, first.incidents, first.threshold)
+            judge(store, confirmed, "attack")
+            ids = file_incidents(store, second.incidents, second.threshold)
+            ranked = sorted(ids, key=lambda id: -store.incidents.get(id).priority)
+        print(
+            f"{name}: rank {ids.index(again) + 1} becomes {ranked.index(again) + 1} of {len(ids)}"
+        )
+
+
 def speed(stored: int = 100_000) -> None:
     """Seconds per call, on copies of a simulated network's incidents."""
     made = simulate(hosts=20, baseline_days=2, days=1, seed=0)
@@ -168,6 +188,10 @@ def speed(stored: int = 100_000) -> None:
             timed(word, judge, str(n), word)
         timed("undo", undo, 2)
         timed("filing 20", file_incidents, copies(range(stored, stored + 20)), findings.threshold)
+        for n in range(10, 210):
+            store.verdicts.add(store.incidents.get(str(n)).incident, ("attack", "benign")[n % 2])
+        timed("benign, after 200 verdicts", judge, "4", "benign")
+        timed("filing 20 more", file_incidents, copies(range(-20, 0)), findings.threshold)
 
 
 def main() -> None:
@@ -179,7 +203,9 @@ def main() -> None:
     if args.speed:
         speed()
     elif args.data:
-        ablate({"machines": machines, "campus": campus}[args.replay](args.data))
+        periods = {"machines": machines, "campus": campus}[args.replay](args.data)
+        ablate(periods)
+        recurrences(periods)
     else:
         parser.error("give DATA or --speed")
 

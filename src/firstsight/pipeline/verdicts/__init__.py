@@ -54,8 +54,8 @@ def undo(store: Store, number: int) -> Verdict:
     with store.transaction():
         verdict = store.verdicts.undo(number)
         since = store.get(f"revision before verdict {number}", 0)
-        marked = _ids(store, "revision > ? AND note IS NOT NULL", since)
-        rank(store, _reached(store, verdict.incident.id) + marked, store.verdicts.standing())
+        touched = _ids(store, "revision > ?", since)
+        rank(store, _reached(store, verdict.incident.id) + touched, store.verdicts.standing())
     return verdict
 
 

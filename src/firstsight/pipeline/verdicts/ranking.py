@@ -22,6 +22,7 @@ def rank(store: Store, ids: Iterable[str], standing: Sequence[Verdict]) -> None:
         moves = teaching.moves([entry.incident for entry in entries], counted)
         for entry in entries:
             id, score = entry.incident.id, entry.incident.score
+            note: str | None
             if id in latest:
                 status, note = _judged(entry.incident, latest[id])
             elif note := _suppressed(entry.incident, suppressions):

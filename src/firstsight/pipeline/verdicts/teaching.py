@@ -80,7 +80,7 @@ def moves(incidents: Sequence[Incident], verdicts: Sequence[Verdict]) -> dict[st
 
 
 def _why(verdicts: Sequence[Verdict], like: Floats, what: str) -> str:
-    nearest = verdicts[like.argmax()]
+    nearest = verdicts[int(like.argmax())]
     if like.max() < ALIKE:
         return f"the DQN learnt from your verdicts that traffic like it leans to {nearest.word}"
     return f"it is like {nearest.incident.id}, {what} (verdict {nearest.number})"
