@@ -1,0 +1,59 @@
+"""The routes, their guard, and how a failure is told."""
+
+from importlib.metadata import version
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from firstsight import words
+from firstsight.console import model, pages, traffic, triage, uploads
+from firstsight.console.guard import Access, Guard
+from firstsight.console.site import Site
+from firstsight.errors import FirstsightError
+from firstsight.store.database import StoreError
+
+
+def create_app(site: Site, access: Access) -> FastAPI:
+    app = FastAPI(
+        title="firstsight",
+        version=version("firstsight"),
+        openapi_url="/api/openapi.json",
+        docs_url=None,  # FastAPI's own pages load their scripts from elsewhere
+        redoc_url=None,
+    )
+    app.state.site, app.state.job = site, None
+    described = [Depends(HTTPBearer(auto_error=False))]  # for OpenAPI; the guard enforces it
+    for part in (triage, traffic, model, uploads):
+        app.include_router(part.router, dependencies=described)
+    app.include_router(pages.router)
+    app.mount("/static", StaticFiles(packages=[(__package__, "static")]))
+    app.add_middleware(Guard, access=access, refusal=_refusal)
+    for kind in (HTTPException, RequestValidationError, FirstsightError, OSError, ClientDisconnect):
+        app.add_exception_handler(kind, _failed)
+    return app
+
+
+def _failed(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return _refusal(request, error.status_code, error.detail)
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        return _refusal(request, 422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
+    return _refusal(request, 503 if isinstance(error, StoreError | OSError) else 400, str(error))
+
+
+def _refusal(request: Request, status: int, cause: str) -> Response:
+    """One line: on a page for a person, and as JSON for a program."""
+    if "text/html" in request.headers.get("accept", ""):
+        answer: Response = pages.render("error", status=status, cause=cause)
+        answer.status_code = status
+    else:
+        answer = JSONResponse({"detail": words.printable(cause)}, status)
+    if status == 401:
+        answer.headers["WWW-Authenticate"] = "Bearer"
+    return answer

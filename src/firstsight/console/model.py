@@ -1,0 +1,149 @@
+"""The API of the model: its health, its refreshes, scores for rows, and the defence plan."""
+
+import io
+import time
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any, get_args
+
+import polars as pl
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from pydantic import BaseModel, Field
+
+from firstsight.console.site import Opened, Served, Site
+from firstsight.errors import FirstsightError
+from firstsight.pipeline import refreshing, scoring
+from firstsight.store import Store
+from firstsight.store.incidents import Status
+
+router = APIRouter(tags=["Model"])
+
+MOST_ROWS = 100_000
+STALE_SECONDS = 120
+"""A `watch` that was killed could not say that it stopped."""
+NO_MODEL = "This needs a model; start `serve` with --model."
+
+
+class Day(BaseModel):
+    flows: int
+    flagged: int
+
+
+class Refresh(BaseModel):
+    time: datetime
+    promoted: bool
+    reasons: list[str]
+
+
+class Health(BaseModel):
+    live: bool = False
+    updated: datetime | None = None
+    latest: datetime | None = Field(None, description="When the newest flow began.")
+    lag: float | None = Field(None, description="Seconds since then.")
+    flows: int = 0
+    backlog_bytes: int = 0
+    rate: float | None = Field(None, description="The false-alarm rate that was asked for.")
+    drifted: bool = False
+    days: dict[str, Day] = {}
+    refreshes: list[Refresh] = []
+
+
+class Rows(BaseModel):
+    rows: list[dict[str, int | float | str | bool | None]] = Field(
+        min_length=1, max_length=MOST_ROWS
+    )
+
+
+@router.get("/health")
+async def alive() -> dict[str, str]:
+    """That the console answers. It needs no token, and says nothing more."""
+    return {"status": "ok"}
+
+
+@router.get("/api/model")
+def health(store: Opened) -> Health:
+    """The flagged share of each day, drift, lag and refreshes."""
+    found = Health(**store.get("health", {}), refreshes=store.get("refreshes", []))
+    now = time.time()
+    found.live &= found.updated is not None and now - found.updated.timestamp() < STALE_SECONDS
+    found.lag = max(now - found.latest.timestamp(), 0) if found.latest else None
+    return found
+
+
+@router.post("/api/model/refresh")
+def refresh(site: Served, store: Opened) -> dict[str, Any]:
+    """Learn from recent traffic. The new model is promoted only if it passes its checks."""
+    with site.alone():
+        made = refreshing.refresh(store, _folder(site))
+    return {"promoted": made.promoted, "reasons": made.reasons}
+
+
+@router.post("/api/model/restore", status_code=204)
+def restore(site: Served, store: Opened) -> None:
+    """Go back to the model from before the last promotion."""
+    with site.alone():
+        refreshing.restore(store, _folder(site))
+
+
+def _folder(site: Site) -> Path:
+    if folder := site.path("model"):
+        return folder
+    raise FirstsightError(NO_MODEL)
+
+
+@router.post("/api/score", response_model=list[dict[str, Any]])
+def score(site: Served, given: Rows) -> Response:
+    """`score` and `alert` for each row or flow. Flows are judged with the others in the request."""
+    if (model := site.model()) is None:
+        raise FirstsightError(NO_MODEL)
+    rows = pl.DataFrame(given.rows, infer_schema_length=None, strict=False)
+    with site.alone():
+        scoring.score(rows, model).write_json(written := io.BytesIO())
+    return Response(written.getvalue(), media_type="application/json")
+
+
+@router.get("/api/defence", response_model=dict[str, Any])
+def defence(site: Served) -> Response:
+    """The plan: each foothold's losses, actions and attacks."""
+    if (plan := site.plan()) is None:
+        raise FirstsightError("This needs a network model; start `serve` with --network.")
+    return Response(plan.to_json(), media_type="application/json")
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(store: Opened) -> Response:
+    """For Prometheus."""
+    return Response(generate_latest(_Figures(store)), media_type=CONTENT_TYPE_LATEST)
+
+
+class _Figures(Collector):
+    def __init__(self, store: Store) -> None:
+        self._counts, self._health = store.incidents.counts(), health(store)
+
+    def collect(self) -> Iterator[Metric]:
+        incidents = GaugeMetricFamily("firstsight_incidents", "Incidents stored", labels=["status"])
+        for status in get_args(Status):
+            incidents.add_metric([status], self._counts.get(status, 0))
+        yield incidents
+        now = self._health
+        yield CounterMetricFamily("firstsight_flows", "Flows read", now.flows)
+        day = now.days[max(now.days)] if now.days else None
+        gauges = {
+            "watching": ("1 while watch runs", now.live),
+            "drifted": ("1 if traffic has drifted from the baseline", now.drifted),
+            "lag_seconds": ("Age of the newest flow", now.lag),
+            "backlog_bytes": ("Input not yet read", now.backlog_bytes),
+            "asked_ratio": ("The false-alarm rate asked for", now.rate),
+            "flagged_ratio": (
+                "Flagged share of the latest day",
+                day.flagged / max(day.flows, 1) if day else None,
+            ),
+        }
+        for name, (meaning, value) in gauges.items():
+            if value is not None:
+                yield GaugeMetricFamily(f"firstsight_{name}", meaning, float(value))

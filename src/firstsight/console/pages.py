@@ -1,0 +1,139 @@
+"""The pages. Each draws what the API answers, and all text in them is escaped."""
+
+from datetime import UTC, date
+from functools import cache
+from importlib import resources
+from typing import Annotated, get_args
+from zlib import crc32
+
+import jinja2
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import HTMLResponse
+from markupsafe import Markup
+
+from firstsight import words
+from firstsight.console import guard, model, traffic, triage
+from firstsight.console.site import Opened, Served
+from firstsight.console.uploads import Latest
+from firstsight.defence.knowledge import Outcome
+from firstsight.errors import FirstsightError
+from firstsight.incidents import captions
+from firstsight.incidents.incident import Incident
+from firstsight.incidents.page import COLOURS
+from firstsight.incidents.report import _bars as bars
+from firstsight.lab import defence_report
+from firstsight.pipeline.verdicts import scopes
+from firstsight.store.incidents import Status
+
+router = APIRouter(include_in_schema=False)
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    made = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: words.printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    made.globals.update(words=words, captions=captions, bars=bars, scope=_scope)
+    made.filters.update(
+        colour=lambda kind: COLOURS[crc32(kind.encode()) % len(COLOURS)],
+        clock=lambda time: f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}",
+        number=lambda value: f"{value:,.0f}",
+        tenths=lambda value: f"{value:,.1f}",
+        share=lambda value: f"{100 * value:.3g}%",
+        amount=_amount,
+    )
+    return made
+
+
+def _scope(incident: Incident) -> dict[str, object]:
+    """What a suppression of the incident could hold the same, and what it does by default."""
+    facets = {
+        facet: words.printable(words.listing(sorted(scopes.values(incident, facet) or ()), 3))
+        for facet in scopes.FACETS
+    }
+    return {"facets": facets, "usual": scopes.chosen(incident, ())}
+
+
+def _amount(value: float, unit: str) -> str:
+    if unit == "bytes":
+        return words.size(value)
+    if unit == "seconds":
+        return words.span(value)
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def render(page: str, **values: object) -> HTMLResponse:
+    return HTMLResponse(_templates().get_template(f"{page}.html").render(page=page, **values))
+
+
+@router.get("/")
+def queue(store: Opened, search: Annotated[triage.Search, Query()]) -> HTMLResponse:
+    found, health = triage.queue(store, search), model.health(store)
+    return render("queue", queue=found, search=search, statuses=get_args(Status), health=health)
+
+
+@router.get("/incidents/{id}")
+def incident(site: Served, store: Opened, id: str) -> HTMLResponse:
+    return render("incident", case=triage.case(site, store, id), outcomes=get_args(Outcome))
+
+
+@router.get("/incidents/{id}/traffic")
+def incident_traffic(site: Served, store: Opened, id: str) -> HTMLResponse:
+    """Loaded after the story, since it reads a whole day of flows."""
+    found = triage.entry_of(store, id).incident
+    day = (
+        traffic.host_day(site, store, found.host, found.end.date())
+        if found.host and found.end
+        else None
+    )
+    return render("traffic", incident=found, day=day, flows=traffic.flows(store, id))
+
+
+@router.get("/hosts/{host}")
+def host(site: Served, store: Opened, host: str, day: date | None = None) -> HTMLResponse:
+    found = triage.queue(store, triage.Search(status="all", host=host[:500]))
+    if day is None:
+        ends = [entry.incident.end for entry in found.entries if entry.incident.end]
+        stored = store.flows.days()
+        kept = [end for end in ends if (end.date() - traffic.EPOCH).days in stored]
+        day = max(kept).date() if kept else None
+    return render("host", day=traffic.host_day(site, store, host, day), queue=found)
+
+
+@router.get("/defence")
+def defence(site: Served, at: str | None = None) -> HTMLResponse:
+    if (plan := site.plan()) is None:
+        return render("defence", graph=None)
+    graph = Markup(defence_report.graph_svg(plan, at))
+    return render("defence", graph=graph, sections=defence_report.summary(plan))
+
+
+@router.get("/model")
+def health(site: Served, store: Opened) -> HTMLResponse:
+    try:
+        loaded, problem = site.model(), None
+    except FirstsightError as error:
+        loaded, problem = None, str(error)
+    return render("model", health=model.health(store), model=loaded, problem=problem)
+
+
+@router.get("/upload")
+def upload(site: Served, job: Latest) -> HTMLResponse:
+    return render("upload", job=job, limit=guard.LARGEST_UPLOAD, modelled=bool(site.path("model")))
+
+
+@router.get("/api")
+def reference(request: Request) -> HTMLResponse:
+    return render("api", schema=request.app.openapi())
+
+
+@router.get("/static/page.css")
+def house_style() -> Response:
+    """The reports' style, which the console's builds on."""
+    style = resources.files("firstsight.incidents") / "templates" / "page.css"
+    return Response(style.read_bytes(), media_type="text/css")

@@ -1,0 +1,89 @@
+"""What the console serves: a store, and the model and network that go with it."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Request
+
+from firstsight.defence.network import Network
+from firstsight.defence.plan import Plan, plan
+from firstsight.model import Model
+from firstsight.model.folder import MANIFEST
+from firstsight.store import Store
+
+PATIENCE_SECONDS = 5
+
+
+class Site:
+    """Paths that are not given are the store's own, and files are read anew when they change."""
+
+    def __init__(
+        self, store: str | Path, model: str | Path | None = None, network: str | Path | None = None
+    ) -> None:
+        self.store, self._given = Path(store), {"model": model, "network": network}
+        self._heavy = threading.Lock()
+
+    def check(self) -> None:
+        """Find a mistake in the arguments before serving."""
+        Store(self.store, create=False).close()
+        if self._given["model"]:
+            self.model()
+        if self._given["network"]:
+            self.plan()
+
+    def path(self, name: str) -> Path | None:
+        """Of the "model", the "network" or the "allow" list."""
+        with Store(self.store, create=False) as store:
+            found = self._given.get(name) or store.get("setup", {}).get(name)
+        return Path(found) if found else None
+
+    def model(self) -> Model | None:
+        path = self.path("model")
+        return _model(path, _changed(path / MANIFEST)) if path else None
+
+    def plan(self) -> Plan | None:
+        path = self.path("network")
+        return _plan(path, _changed(path)) if path else None
+
+    @contextmanager
+    def alone(self, patience: float = PATIENCE_SECONDS) -> Iterator[None]:
+        """Scoring and learning take every core and much memory, so one runs at a time."""
+        if not self._heavy.acquire(timeout=patience):
+            raise HTTPException(409, "Other scoring or learning is under way; try again after it.")
+        try:
+            yield
+        finally:
+            self._heavy.release()
+
+
+def _changed(file: Path) -> int:
+    return file.stat().st_mtime_ns if file.exists() else 0
+
+
+@lru_cache(1)
+def _model(path: Path, _changed: int) -> Model:
+    return Model.load(path)
+
+
+@lru_cache(1)
+def _plan(path: Path, _changed: int) -> Plan:
+    return plan(Network.load(path))
+
+
+async def _site(request: Request) -> Site:
+    return request.app.state.site
+
+
+Served = Annotated[Site, Depends(_site)]
+
+
+def _store(site: Served) -> Iterator[Store]:
+    with Store(site.store, create=False) as store:
+        yield store
+
+
+Opened = Annotated[Store, Depends(_store)]

@@ -1,0 +1,130 @@
+"""The API of stored flows: an incident's, and a host's day against its baseline."""
+
+from collections.abc import Iterable
+from datetime import UTC, date, datetime, time, timedelta
+from itertools import chain
+from typing import Any
+
+import polars as pl
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from firstsight import addresses, schema
+from firstsight.console.site import Opened, Served
+from firstsight.console.triage import entry_of
+from firstsight.features.baseline import HOST_SERVICE, Baseline
+from firstsight.features.directory import Directory
+from firstsight.features.keys import CONVERSATION, NO_PORT, keyed
+from firstsight.model import Model
+
+router = APIRouter(prefix="/api", tags=["Traffic"])
+
+MOST_FLOWS, MOST_LINES = 1_000_000, 12
+STEP = timedelta(minutes=15)
+EPOCH = date(1970, 1, 1)
+
+c = pl.col
+
+
+class Usage(BaseModel):
+    name: str
+    direction: str
+    service: str
+    flows: int
+    bytes: int
+    usual: int | None
+    """The most flows on one day of the baseline: 0 if it is new, and null without a model."""
+
+
+class HostDay(BaseModel):
+    host: str
+    day: date | None
+    days: list[date]
+    """The days of which flows are stored."""
+    flows: int = 0
+    bytes: int = 0
+    cut: bool = False
+    """Whether only the day's first million flows or so were counted."""
+    activity: list[tuple[datetime, int]] = []
+    """Flows per quarter of an hour."""
+    peers: list[Usage] = []
+    services: list[Usage] = []
+
+
+@router.get("/incidents/{id}/flows")
+def flows(store: Opened, id: str) -> list[dict[str, Any]]:
+    """Up to 100 of an incident's flows, as far as the store still has them."""
+    incident = entry_of(store, id).incident
+    if not (incident.start and incident.end):
+        return []
+    # Each run of `detect --store` numbers its rows from 0, so a number alone is not enough.
+    cited = c("row").is_in(incident.rows) & c("start").is_between(incident.start, incident.end)
+    cited &= _touching([incident.host or "", *incident.peers])
+    first, last = ((moment.date() - EPOCH).days for moment in (incident.start, incident.end))
+    days = [day for day in store.flows.days() if first <= day <= last]
+    parts = chain.from_iterable(store.flows.read(day, cited) for day in days)
+    return _gathered(parts, len(incident.rows)).sort("start").to_dicts()
+
+
+@router.get("/hosts/{host}")
+def host_day(site: Served, store: Opened, host: str, day: date | None = None) -> HostDay:
+    """One UTC day of a host's flows, by default the latest, beside the model's baseline."""
+    days = [EPOCH + timedelta(number) for number in store.flows.days()]
+    found = HostDay(host=host, day=day or max(days, default=None), days=days)
+    if found.day is None:
+        return found
+    own = _gathered(store.flows.read((found.day - EPOCH).days, _touching([host])), MOST_FLOWS)
+    if own.is_empty():
+        return found
+    found.flows, found.bytes, found.cut = len(own), int(own["bytes"].sum()), len(own) >= MOST_FLOWS
+    counts = dict(own.group_by(c("start").dt.truncate(STEP)).len().rows())
+    midnight = datetime.combine(found.day, time(), UTC)
+    steps = (midnight + number * STEP for number in range(timedelta(1) // STEP))
+    found.activity = [(step, counts.get(step, 0)) for step in steps]
+    found.peers, found.services = _usage(own, host, site.model())
+    return found
+
+
+def _touching(hosts: list[str]) -> pl.Expr:
+    return c("src_ip").is_in(hosts) | c("dst_ip").is_in(hosts)
+
+
+def _gathered(parts: Iterable[pl.DataFrame], enough: int) -> pl.DataFrame:
+    kept, total = [pl.DataFrame(schema=schema.FLOW)], 0
+    for part in filter(len, parts):
+        kept.append(schema.conform(part))
+        if (total := total + len(part)) >= enough:
+            break
+    return pl.concat(kept)
+
+
+def _usage(own: pl.DataFrame, host: str, model: Model | None) -> tuple[list[Usage], list[Usage]]:
+    facts = model.facts.network if model else None
+    home = addresses.networks(facts.home if facts else addresses.PRIVATE)
+    talks = keyed(own, home, model.directory if model else Directory.of())
+    tables = model.memory.tables if model and isinstance(model.memory, Baseline) else {}
+    # Inside the network a conversation is its client's, so the server sees it from the far end.
+    mine = c("host_ip") == host
+    port = pl.when(c("port") != NO_PORT).then("port")
+    talks = talks.with_columns(
+        name=pl.when(mine).then(pl.coalesce("peer_name", "peer_ip")).otherwise("host_ip"),
+        service=pl.concat_str("protocol", port, separator="/", ignore_nulls=True),
+    )
+
+    def busiest(among: pl.DataFrame, keys: tuple[str, ...], table: str, most: str) -> list[Usage]:
+        totals = among.group_by(keys).agg(
+            c("name", "service").first(), c("bytes").sum(), flows=pl.len()
+        )
+        totals = totals.sort(-c("flows").cast(pl.Int64), "name", "service").head(MOST_LINES)
+        if table not in tables:
+            return [Usage(**row, usual=None) for row in totals.to_dicts()]
+        totals = totals.join(
+            tables[table].select(*keys, usual=most), on=keys, how="left", maintain_order="left"
+        )
+        return [Usage(**row) for row in totals.with_columns(c("usual").fill_null(0)).to_dicts()]
+
+    by_service = talks.filter(mine).with_columns(name="service")
+    return (
+        busiest(talks, CONVERSATION, "conversations", "flows"),
+        busiest(by_service, HOST_SERVICE, "services", "total"),
+    )

@@ -1,0 +1,138 @@
+"""The API for examining one file, apart from the live queue."""
+
+import logging
+import threading
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, HTTPException, Query, Request
+from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel
+
+from firstsight import progress
+from firstsight.console.site import Served, Site
+from firstsight.errors import FirstsightError
+from firstsight.incidents.incident import Findings
+from firstsight.pipeline.advising import advise
+from firstsight.pipeline.detecting import detect
+from firstsight.pipeline.learning import learn
+from firstsight.read import ReadOptions, open_inputs
+
+log = logging.getLogger(__name__)
+router = APIRouter(prefix="/api", tags=["Upload"])
+
+SAVED = "uploaded-file"
+"""The sender's name for the file never reaches the disk. Readers go by content."""
+MOST_NOTES = 20
+_BODY = {
+    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+}
+
+
+class Upload(BaseModel):
+    name: str = "upload"
+    baseline: Literal["model", "file"] = "model"
+    timezone: str = "UTC"
+    date_order: Literal["dmy", "mdy"] | None = None
+    decimal: Literal[".", ","] | None = None
+
+
+class Job(BaseModel):
+    name: str
+    state: Literal["receiving", "working", "done", "failed"] = "receiving"
+    status: str = ""
+    """Where the work is, or why it failed."""
+    notes: list[str] = []
+    findings: Findings | None = None
+
+    @property
+    def running(self) -> bool:
+        return self.state in ("receiving", "working")
+
+
+async def _latest(request: Request) -> Job | None:
+    return request.app.state.job
+
+
+Latest = Annotated[Job | None, Depends(_latest)]
+
+
+@router.get("/upload")
+def latest(job: Latest) -> Job | None:
+    """The latest upload's progress or results. They are kept until the next, and never stored."""
+    return job
+
+
+@router.post("/upload", status_code=202, openapi_extra={"requestBody": _BODY})
+async def upload(request: Request, site: Served, given: Annotated[Upload, Query()]) -> Job:
+    """Examine the capture, log or table that is the request's body. One runs at a time."""
+    state = request.app.state
+    if state.job and state.job.running:
+        raise HTTPException(409, "Another file is being examined; wait for it to finish.")
+    folder = TemporaryDirectory(prefix="firstsight-")
+    state.job = job = Job(name=given.name[:200])
+    try:
+        with (Path(folder.name) / SAVED).open("wb") as file:
+            async for piece in request.stream():
+                await run_in_threadpool(file.write, piece)
+    except BaseException:
+        folder.cleanup()
+        job.state, job.status = "failed", "The file did not arrive whole."
+        raise
+    job.state, job.status = "working", "starting"
+    threading.Thread(target=_work, args=(site, job, given, folder), daemon=True).start()
+    return job
+
+
+class _Notes(logging.Handler):
+    """Keeps what the pipeline says in this thread, such as that some lines were skipped."""
+
+    def __init__(self, notes: list[str]) -> None:
+        super().__init__()
+        self._notes, self._thread = notes, threading.get_ident()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.thread == self._thread and len(self._notes) < MOST_NOTES:
+            self._notes.append(record.getMessage())
+
+
+def _work(site: Site, job: Job, given: Upload, folder: TemporaryDirectory[str]) -> None:
+    file, notes = Path(folder.name) / SAVED, list[str]()
+
+    def renamed(text: str) -> str:
+        return text.replace(str(file), SAVED).replace(SAVED, job.name)
+
+    def tell(status: str) -> None:
+        job.status = renamed(status)
+
+    logging.getLogger("firstsight").addHandler(heard := _Notes(notes))
+    try:
+        with folder, site.alone(patience=-1), progress.listening(tell):
+            found = _examine(site, file, given)
+        named = [one.model_copy(update={"files": [job.name]}) for one in found.incidents]
+        job.findings = found.model_copy(update={"incidents": named, "files": [job.name]})
+        job.status = ""
+    except (FirstsightError, OSError) as error:
+        tell(str(error))
+    except Exception:
+        log.exception("Examining an upload failed.")
+        tell("Examining the file failed unexpectedly.")
+    finally:
+        logging.getLogger("firstsight").removeHandler(heard)
+        job.notes = list(dict.fromkeys(map(renamed, notes)))
+        job.state = "done" if job.findings else "failed"
+
+
+def _examine(site: Site, file: Path, given: Upload) -> Findings:
+    reading = ReadOptions(
+        timezone=given.timezone, date_order=given.date_order, decimal=given.decimal
+    )
+    model = site.model() if given.baseline == "model" else None
+    if model and model.kind == "table":
+        return detect(file, model, reading=reading)
+    if open_inputs(file, reading).kind != "flows":
+        log.warning("This is a table, and no model of it was given: its own rows are the baseline.")
+        return detect(file, learn(file, reading=reading), reading=reading)
+    found, plan = detect(file, model, site.path("allow"), reading=reading), site.plan()
+    return advise(found, plan.network) if plan else found
