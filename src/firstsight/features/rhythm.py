@@ -20,6 +20,10 @@ def ticks_of(flows: pl.DataFrame) -> pl.DataFrame:
     """
     begins = (pl.col("protocol") != "tcp") | pl.col("state").ne_missing("OTH")
     times = flows.lazy().filter(begins).select("key", "shard", time=pl.col("start").dt.epoch("us"))
+    return earliest_ticks(times)
+
+
+def earliest_ticks(times: pl.LazyFrame) -> pl.DataFrame:
     tick = (pl.col("time") // TICK_US).alias("tick")
     earliest = times.group_by("key", tick).agg(pl.col("shard").first(), pl.col("time").min())
     return earliest.drop("tick").collect()

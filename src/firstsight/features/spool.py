@@ -1,7 +1,7 @@
 """Frames kept for a later pass: in memory while they are few, and on disk after that."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import polars as pl
@@ -25,6 +25,17 @@ class Spool:
             self._spill()
         self._frames.append(frame)
         self.rows += len(frame)
+
+    def compact(self, merge: Callable[[pl.DataFrame], pl.DataFrame] = pl.DataFrame.rechunk) -> None:
+        """Merge the latest frames while they rival the one before, so that frames stay few."""
+        taken, rows = 0, 0
+        for frame in reversed(self._frames):
+            if taken and len(frame) > 2 * rows:
+                break
+            taken, rows = taken + 1, rows + len(frame)
+        if taken > 1:
+            self._frames[-taken:] = [merge(pl.concat(self._frames[-taken:]))]
+            self.rows += len(self._frames[-1]) - rows
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         for file in self._files:

@@ -13,7 +13,7 @@ import polars as pl
 
 from firstsight import words
 from firstsight.features.keys import CONVERSATION, WINDOW_US, key_of
-from firstsight.features.rhythm import SPELL_US, rhythm, ticks_of
+from firstsight.features.rhythm import SPELL_US, earliest_ticks, rhythm, ticks_of
 from firstsight.features.spool import Spool
 from firstsight.schema import FAILED_STATES
 
@@ -78,14 +78,19 @@ class Tally:
         self._totals.append(each.group_by("key").agg(_MERGE).collect())
         self._ticks.append(ticks_of(flows))
         spell = (pl.col("start").dt.epoch("us") // SPELL_US).alias("spell")
-        self._count(flows.group_by(spell).agg(flows=pl.len().cast(pl.Int64)))
+        self.count(flows.group_by(spell).agg(flows=pl.len().cast(pl.Int64)))
+
+    def compact(self) -> None:
+        """For a tally that is added to for long, and read again and again."""
+        self._totals.compact(lambda totals: totals.group_by("key").agg(_MERGE))
+        self._ticks.compact(lambda ticks: earliest_ticks(ticks.lazy()))
 
     def merge(self, other: "Tally") -> None:
         """Take in what another tally holds, such as that of another shard of the input."""
         for mine, theirs in ((self._totals, other._totals), (self._ticks, other._ticks)):
             for frame in theirs:
                 mine.append(frame)
-        self._count(other.spells)
+        self.count(other.spells)
 
     @property
     def flows(self) -> int:
@@ -141,7 +146,8 @@ class Tally:
             if len(totals):
                 yield totals, shards
 
-    def _count(self, spells: pl.DataFrame) -> None:
+    def count(self, spells: pl.DataFrame) -> None:
+        """Note when flows occurred, as in another tally's `spells`."""
         self.spells = pl.concat([self.spells, spells]).group_by("spell").agg(pl.col("flows").sum())
 
 

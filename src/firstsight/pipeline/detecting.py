@@ -4,24 +4,20 @@ import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from itertools import chain
 from pathlib import Path
 
 import polars as pl
 
-from firstsight import progress, words
+from firstsight import progress
 from firstsight.detectors.rarity import Rarity
 from firstsight.errors import FirstsightError
 from firstsight.features.rhythm import SPELL_US
 from firstsight.features.spool import Spool
-from firstsight.features.tally import Tally
-from firstsight.incidents import drift, joining, matching, network, table
+from firstsight.incidents import drift, matching, network, table
 from firstsight.incidents.allow import AllowList
 from firstsight.incidents.evidence import (
     KINDS,
-    LEAST_DAYS,
     evidence_of,
-    grouped,
     incident_threshold,
 )
 from firstsight.incidents.incident import Findings
@@ -29,12 +25,12 @@ from firstsight.model import Model
 from firstsight.pipeline.learn_network import busy_seconds, learn_network
 from firstsight.pipeline.learning import check, spooled
 from firstsight.pipeline.options import LearnOptions
+from firstsight.pipeline.raising import Raising
 from firstsight.pipeline.reading import open_flows
 from firstsight.pipeline.scoring import loaded, open_for, table_scores
 from firstsight.pipeline.traffic import Traffic, numbered
 from firstsight.read import Input, ReadOptions, Source
 from firstsight.read.sensors import Reports, read_sensors
-from firstsight.read.sensors.alerts import SERIOUS
 
 log = logging.getLogger(__name__)
 
@@ -130,63 +126,17 @@ def _network_findings(
     if not findings.rows:
         return findings
     evidence = pl.concat(evidence_of(part, facts.evidence_floor) for part in traffic.scored())
-    if allowed:
-        covered = evidence.select(allowed.covers(c("mark"), c("kind"))).to_series()
-        findings.silenced = int(evidence["flows"].filter(covered).sum())
-        silenced, evidence = evidence["key"].filter(covered), evidence.filter(~covered)
+    early = Spool()
+    for chunk in filter(len, learnt if reported else ()):
+        early.append(traffic.unscored(chunk))
     progress.report("grouping incidents")
-    shares = _flagged_shares(evidence.filter(c("score") > model.facts.threshold), traffic.tally)
-    if reported:
-        early = Spool()
-        for chunk in filter(len, learnt):
-            early.append(traffic.unscored(chunk))
-        seen = _seen(reports, early, traffic, model, allowed)
-        if allowed:
-            lifted = allowed.covers(c("mark"), c("kind"))
-            unheard = seen.filter(lifted, c("grade") == SERIOUS, c("row").is_not_null())
-            counted = unheard["key"].is_in(silenced.implode())
-            findings.silenced += unheard.filter(~counted)["row"].n_unique()
-            seen = seen.filter(~lifted)
-        seen = joining.beside_evidence(seen, evidence)
-        evidence = joining.joined(evidence, seen, facts.evidence_floor, threshold)
-    raised = grouped(evidence).filter(c("incident_score") > threshold)
-    rate, days = model.facts.false_alarm_rate, max(traffic.tally.days(), LEAST_DAYS)
-    raised = drift.without_flood(raised, shares, rate, budget * days)
-    if reported:
-        incidents = network.incidents_of(
-            raised, joining.citable(traffic.flows, early, raised, seen)
-        )
-        findings.incidents = joining.with_sightings(incidents, raised, seen)
-    else:
-        findings.incidents = network.incidents_of(raised, traffic.flows)
+    raising = Raising(model, allowed, reports, budget)
+    raised = raising.incidents(evidence, traffic.tally, traffic.flows, early)
+    findings.incidents, findings.silenced = raised.incidents, raised.silenced
     times = traffic.flows.scan().select(c("start").min(), end=c("start").max()).collect()
     findings.start, findings.end = times.row(0)
     findings.activity = _activity(traffic.tally.spells).rows()
     return findings
-
-
-def _seen(
-    reports: Reports, early: Spool, traffic: Traffic, model: Model, allowed: AllowList | None
-) -> pl.DataFrame:
-    found, home = [], traffic.home
-    if len(reports.alerts):
-        found.append(
-            matching.match_alerts(
-                reports.alerts, chain(early, traffic.flows), home, model.directory, allowed
-            )
-        )
-        matched = words.count(found[0]["row"].count(), "alert")
-        log.info("Found the flow of %s out of %s", matched, f"{len(reports.alerts):,}")
-    if len(reports.indicators):
-        found.append(matching.match_indicators(reports.indicators, chain(early, traffic.flows)))
-        log.info("Indicators matched %s", words.count(found[-1]["row"].n_unique(), "flow"))
-    return pl.concat(found, how="vertical_relaxed")
-
-
-def _flagged_shares(flagged: pl.DataFrame, tally: Tally) -> pl.Series:
-    each = flagged.group_by("window").agg(flagged=c("flows").sum())
-    days = tally.watched().join(each, on="window", how="left")
-    return days["flagged"].fill_null(0) / days["day_flows"]
 
 
 def _activity(spells: pl.DataFrame) -> pl.DataFrame:

@@ -30,17 +30,25 @@ class Traffic:
         assert facts and isinstance(model.memory, Baseline)
         self._model, self._baseline = model, model.memory
         self.tally, self.flows = Tally(), Spool()
-        self.home, self._keep, fields = addresses.networks(facts.home), tuple(keep), Fields()
+        self.home, self._keep = addresses.networks(facts.home), tuple(keep)
+        self._facts, self._fields = facts, Fields()
         for chunk in chunks:
-            flows = keyed(chunk, self.home, model.directory)
-            fields.add(flows)
-            self.tally.add(flows)
-            self.flows.append(self._kept(flows, chunk))
-        for file, lacking in fields.lacking().items():
-            if needed := " or ".join(sorted(lacking.intersection(facts.fields))):
+            self.add(chunk)
+        self.check()
+
+    def add(self, chunk: pl.DataFrame) -> None:
+        flows = keyed(chunk, self.home, self._model.directory)
+        self._fields.add(flows)
+        self.tally.add(flows)
+        self.flows.append(self._kept(flows, chunk))
+
+    def check(self) -> None:
+        """Refuse flows that lack what the model learnt from."""
+        for file, lacking in self._fields.lacking().items():
+            if needed := " or ".join(sorted(lacking.intersection(self._facts.fields))):
                 cause = f"has no {needed}, which the model learnt from; learn from this sensor"
                 raise InputError(file, cause)
-        if facts.named and fields.nameless():
+        if self._facts.named and self._fields.nameless():
             raise FirstsightError(
                 "the model knows servers by name, and this input has no names; put its dns and ssl "
                 "logs beside it, or learn a model with --no-names"

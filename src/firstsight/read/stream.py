@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from xopen import xopen
@@ -54,19 +54,22 @@ def cut(data: bytes, start: int, end: int, quoted: bool) -> int:
 class Stream:
     """A file, pipe or "-". `head` tells its format, and is not lost to the reader."""
 
-    def __init__(self, path: str, options: ReadOptions) -> None:
+    def __init__(self, path: str, options: ReadOptions, opened: BinaryIO | None = None) -> None:
+        """With `opened`, that is read, once, and `path` is only its name."""
         self.options = options
         self.name = "standard input" if path == "-" else printable(path)
         self._open = ExitStack()
         self.cut_short = False
         try:
             # A file opened by descriptor has no name, so xopen can only go by its content.
-            raw = sys.stdin.buffer if path == "-" else os.fdopen(os.open(path, os.O_RDONLY), "rb")
-            if path != "-":
-                self._open.enter_context(raw)
+            raw = opened or (
+                sys.stdin.buffer
+                if path == "-"
+                else self._open.enter_context(os.fdopen(os.open(path, os.O_RDONLY), "rb"))
+            )
             self._file = self._open.enter_context(xopen(raw, "rb", threads=0))
             self._packed = self._file is not raw
-            self.rereadable = path != "-" and Path(path).is_file()
+            self.rereadable = not opened and path != "-" and Path(path).is_file()
             self.plain_path = Path(path) if self.rereadable and not self._packed else None
             self.head = self.read(_HEAD, step=1024)
             if b"\n" not in self.head:

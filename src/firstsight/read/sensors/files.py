@@ -54,8 +54,7 @@ def read_sensors(paths: Iterable[str | Path], flow_files: Iterable[str] = ()) ->
             with closing(Stream(str(file), ReadOptions())) as stream:
                 if b'"event_type"' in stream.head and _parser(stream) is alerts.suricata:
                     _gather(stream, alerts.suricata, found)
-    every = pl.concat(found).sort(pl.all())
-    every = every.unique(pl.exclude("source"), keep="first", maintain_order=True)
+    every = distinct(found)
     indicators, left = feeds.frame()
     for sensor, number in every["sensor"].value_counts().sort("sensor").rows():
         log.info("Read %s", count(number, f"{sensor.title()} alert"))
@@ -65,6 +64,12 @@ def read_sensors(paths: Iterable[str | Path], flow_files: Iterable[str] = ()) ->
             "Read %s%s", count(len(indicators), "indicator"), causes and f"; left out: {causes}"
         )
     return Reports(every, indicators)
+
+
+def distinct(found: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """Alerts in a fixed order. One that several files hold counts once."""
+    every = pl.concat(found).sort(pl.all())
+    return every.unique(pl.exclude("source"), keep="first", maintain_order=True)
 
 
 def _read(file: Path, found: list[pl.DataFrame], feeds: Feeds) -> bool:

@@ -1,0 +1,62 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from firstsight.cli import options
+from firstsight.cli.screen import working
+
+if TYPE_CHECKING:
+    from firstsight.read import ReadOptions
+
+
+@options.reads
+def watch(
+    inputs: options.Inputs,
+    model: Annotated[Path, typer.Option(metavar="DIR", help="A model from `learn`.")],
+    store: options.StoreFile,
+    allow: options.Allow = None,
+    sensors: options.Sensors = None,
+    network: options.NetworkFile = None,
+    incidents_per_day: options.Budget = None,
+    retention: Annotated[
+        int, typer.Option(metavar="DAYS", help="Keep this many days of flows and incidents.")
+    ] = 30,
+    silence: Annotated[
+        float,
+        typer.Option(metavar="MINUTES", help="An input this quiet is an incident; 0 for never."),
+    ] = 15,
+    jsonl: Annotated[
+        str, typer.Option(metavar="FILE", help="Append incidents as JSON lines; - prints them.")
+    ] = "-",
+    syslog: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Also send them to syslog.")
+    ] = None,
+    webhook: Annotated[str | None, typer.Option(metavar="URL", help="Also post them.")] = None,
+    once: Annotated[bool, typer.Option("--once", help="Catch up, and exit.")] = False,
+    refresh_days: Annotated[
+        float | None, typer.Option(metavar="N", help="Try to refresh the model this often.")
+    ] = None,
+    *,
+    reading: "ReadOptions",
+) -> None:
+    """Follow growing logs, captures or a pipe, and keep their incidents up to date."""
+    from firstsight.pipeline import live
+
+    others = [str(path) for path in (store, allow, network, *(sensors or ())) if path]
+    options.keep_inputs([*inputs, *others], jsonl)
+    chosen = live.WatchOptions(
+        allow=allow,
+        sensors=sensors or (),
+        network=network,
+        incidents_per_day=incidents_per_day,
+        retention=retention,
+        silence=silence,
+        refresh_days=refresh_days,
+        jsonl=jsonl,
+        syslog=syslog,
+        webhook=webhook,
+        once=once,
+    )
+    with working(printing=jsonl == "-"):
+        live.watch(inputs, model, store, chosen, reading)

@@ -1,0 +1,134 @@
+"""Evidence, a day at a time. A day depends on no other, so only those that change are scored."""
+
+import logging
+from typing import NamedTuple
+
+import polars as pl
+
+from firstsight.errors import FirstsightError
+from firstsight.features.keys import WINDOW_US
+from firstsight.features.tally import Tally
+from firstsight.incidents import matching, network
+from firstsight.incidents.evidence import evidence_of
+from firstsight.pipeline.raising import Raised, Raising
+from firstsight.pipeline.traffic import Traffic
+from firstsight.read.sensors import Reports
+from firstsight.store import Store
+
+log = logging.getLogger(__name__)
+
+OPEN_DAYS = 3
+"""Days whose tallies are held. Another is rebuilt from the store when a late flow revises it."""
+GATHERED = 100_000
+
+c = pl.col
+
+
+def day_of(time: pl.Expr) -> pl.Expr:
+    return (time.dt.epoch("us") // WINDOW_US).alias("day")
+
+
+class _Scored(NamedTuple):
+    evidence: pl.DataFrame
+    flows: pl.DataFrame
+    """Those that an incident could cite."""
+    spells: pl.DataFrame
+
+
+class Days:
+    """Everything here can be made again from the store's flows."""
+
+    def __init__(self, store: Store, raising: Raising) -> None:
+        self._store, self.raising = store, raising
+        self.reset()
+
+    def reset(self) -> None:
+        self.dirty = set(self._store.flows.days())
+        self._open: dict[int, Traffic] = {}
+        self._scored: dict[int, _Scored] = {}
+
+    def add(self, flows: pl.DataFrame) -> None:
+        """`flows` are in the store already."""
+        days = flows.with_columns(day_of(c("start"))).partition_by("day", as_dict=True)
+        for (day,), part in sorted(days.items(), key=lambda item: len(item[1])):
+            if day in self._open or (day not in self.dirty and day not in self._scored):
+                self._take(self._opened(day), part.drop("day"))
+            self.dirty.add(day)
+
+    def hear(self, reports: Reports) -> None:
+        """Other sensors have said more, so other flows may be cited."""
+        old, self.raising.reports = self.raising.reports, reports
+        if not any(map(len, old)) or not old.indicators.equals(reports.indicators):
+            self.reset()
+            return
+        new = reports.alerts.join(old.alerts, on=old.alerts.columns, how="anti", nulls_equal=True)
+        for slack in (-matching.SLACK, matching.SLACK):
+            self.dirty |= set(new.select(day_of(c("time") + slack))["day"]) & set(self._scored)
+
+    def drop(self, day: int) -> None:
+        self._open.pop(day, None)
+        self._scored.pop(day, None)
+        self.dirty.discard(day)
+
+    def raised(self, openings: pl.DataFrame) -> Raised | None:
+        """The incidents of all the days, if there are any days."""
+        for day in sorted(self.dirty, key=lambda day: (day not in self._open, day)):
+            self._score(day)
+        if not self._scored:
+            return None
+        days, tally = [self._scored[day] for day in sorted(self._scored)], Tally()
+        tally.count(pl.concat(day.spells for day in days))
+        evidence = pl.concat(day.evidence for day in days)
+        return self.raising.incidents(
+            evidence, tally, [pl.concat(day.flows for day in days)], openings=openings
+        )
+
+    def _opened(self, day: int) -> Traffic:
+        keep = matching.NEEDED if any(map(len, self.raising.reports)) else network.CITED
+        self._open[day] = self._open.pop(day, None) or Traffic([], self.raising.model, keep)
+        if len(self._open) > OPEN_DAYS:  # the one untouched for longest goes, but not the fullest
+            fullest = max(self._open, key=lambda day: self._open[day].flows.rows)
+            closing = next(day for day in self._open if day != fullest)
+            if closing in self.dirty:
+                self._score(closing)
+            del self._open[closing]
+        return self._open[day]
+
+    def _take(self, traffic: Traffic, flows: pl.DataFrame) -> None:
+        traffic.add(self.raising.allowed.marked(flows) if self.raising.allowed else flows)
+        traffic.tally.compact()
+        if len(flows) < GATHERED / 10:
+            traffic.flows.compact()
+
+    def _score(self, day: int) -> None:
+        if not (traffic := self._open.get(day)):
+            traffic, held = self._opened(day), []
+            for segment in self._store.flows.read(day):
+                held.append(segment)
+                if sum(map(len, held)) >= GATHERED:
+                    self._take(traffic, pl.concat(held))
+                    held = []
+            if held:
+                self._take(traffic, pl.concat(held, rechunk=True))
+        try:
+            traffic.check()
+        except FirstsightError as error:
+            log.warning("Incidents may be wrong: %s", error)
+        assert self.raising.model.facts.network
+        floor = self.raising.model.facts.network.evidence_floor
+        evidence = pl.concat(evidence_of(part, floor) for part in traffic.scored())
+        self._scored[day] = _Scored(
+            evidence, self._citable(traffic, evidence), traffic.tally.spells
+        )
+        self.dirty.discard(day)
+
+    def _citable(self, traffic: Traffic, evidence: pl.DataFrame) -> pl.DataFrame:
+        alerts, indicators = self.raising.reports
+        wanted = c("key").is_in(evidence["key"].implode())
+        if len(alerts):
+            ends = pl.concat([alerts[end] for end in ("src_ip", "dst_ip", "agent")]).unique()
+            wanted |= pl.all_horizontal(c("src_ip", "dst_ip").is_in(ends.implode()))
+        if len(indicators):
+            listed = matching.match_indicators(indicators, traffic.flows)
+            wanted |= c("row").is_in(listed["row"].implode())
+        return traffic.flows.scan().filter(wanted).collect(engine="streaming")

@@ -1,0 +1,191 @@
+"""Growing and rotating files. Each is known by its first record, so its name may change."""
+
+import hashlib
+import logging
+import os
+import time
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+from xopen import xopen
+
+from firstsight.errors import InputError
+from firstsight.read.hostnames.book import Book
+from firstsight.read.live import lines
+from firstsight.read.live.lines import Batch, Lines
+from firstsight.read.live.rotation import File, family, files_of, names_first
+from firstsight.read.options import ReadOptions
+from firstsight.read.stream import MAX_LINE, Stream
+from firstsight.words import printable
+
+log = logging.getLogger(__name__)
+
+SETTLED, ABANDONED = 2, 60
+"""Seconds without change after which a capture is complete: with a newer one beside it, or not."""
+_HEAD, _PRINT, _STEP = 1 << 16, 4096, 1 << 16
+
+
+@dataclass
+class Position:
+    """How far one file has been read, whatever it is called."""
+
+    key: str
+    family: str
+    header: str = ""
+    offset: int = 0
+    """Bytes of text after its header, unpacked; or, of a capture, flows in this reading."""
+    finished: int | None = None
+    """The size at which a packed file or a capture was read to its end."""
+    latest: int | None = None
+    """When the last flow of that reading of a capture began."""
+    known_by: int = 0
+    """How many of a capture's first bytes make its key."""
+
+
+class Files:
+    """One input. A `Position` is moved before its batch is yielded, so store them together."""
+
+    def __init__(
+        self,
+        given: str,
+        positions: dict[str, Position],
+        book: Book,
+        options: ReadOptions,
+        since: float,
+        ours: Iterable[str] = (),
+    ) -> None:
+        """Files that are `ours` are never opened: closing a store's would release its locks."""
+        self._ours = {Path(path).resolve() for path in ours}
+        self.name, self.backlog, self.ended = printable(given), 0, False
+        self._path, self._positions, self._since = Path(given), positions, since
+        self._book, self._options = book, options
+        self._read: dict[Path, File] = {}
+        self._lines: dict[str, Lines] = {}
+
+    def sweep(self, *, last: bool) -> Iterator[tuple[Batch, Position | None]]:
+        """What is new, in bounded batches. If this is the `last`, captures count as complete."""
+        files = files_of(self._path, self._since)
+        self._read = {f.path: f for f in files if self._read.get(f.path) == f}
+        due = [file for file in files if file.path not in self._read and file.size]
+        due = [file for file in due if file.path.resolve() not in self._ours]
+        newest = max((f.modified for f in (*due, *self._read.values())), default=0)
+        self.backlog = sum(file.size for file in due)
+        for file in names_first(due):
+            quiet = time.time() - file.modified
+            complete = last or quiet > (SETTLED if file.modified < newest else ABANDONED)
+            rest = self.backlog - file.size
+            try:
+                yield from self._follow(file, complete=complete, last=last)
+            except (FileNotFoundError, EOFError):  # being moved, or being packed
+                pass
+            except (InputError, OSError, zlib.error) as error:
+                if complete:
+                    log.warning("Passed over %s: %s", file.path, error)
+                    self._read[file.path] = file
+            self.backlog = rest
+        self._lines = dict(list(self._lines.items())[-1000:])
+
+    def _follow(
+        self, file: File, *, complete: bool, last: bool
+    ) -> Iterator[tuple[Batch, Position]]:
+        with os.fdopen(os.open(file.path, os.O_RDONLY), "rb") as raw:
+            text = xopen(raw, "rb", threads=0)
+            with closing(text):
+                head = _read(text, _HEAD)
+                if lines.is_binary(head):
+                    if not complete:
+                        return
+                    yield from self._capture(file, head)
+                elif record := lines.first_record(head):
+                    position = self._position(file, record[0], head[: record.start()])
+                    if position.finished != file.size or text is raw:
+                        text.seek(record.start() + position.offset)
+                        packed = text is not raw
+                        left = None if packed else file.size - text.tell()
+                        for data in _runs(text, left, file.path if last else None):
+                            # Truncated and written again, it is another log under our feet.
+                            if not packed and os.pread(raw.fileno(), len(head), 0) != head:
+                                return
+                            yield self._parsed(file, position, data), position
+                            if self._lines[position.key].useless:
+                                break
+                        if packed:
+                            position.finished = file.size
+                            yield Batch(), position
+        self._read[file.path] = file
+
+    def _position(self, file: File, record: bytes, header: bytes) -> Position:
+        key, name = _key(record), str(self._path.absolute() / family(file.path))
+        if key not in self._positions:
+            text = header.decode("latin-1")
+            if not text and not record.startswith(b"{"):  # copy-truncate took the header away
+                kin = [p.header for p in self._positions.values() if p.family == name]
+                text = kin[-1] if kin else ""
+            self._positions[key] = Position(key, name, text)
+        return self._positions[key]
+
+    def _parsed(self, file: File, position: Position, data: bytes) -> Batch:
+        if position.key not in self._lines:
+            header = position.header.encode("latin-1")
+            self._lines[position.key] = Lines(header, self._book, self._options)
+        reader = self._lines[position.key]
+        batch = Batch() if reader.useless else reader.parse(printable(str(file.path)), data)
+        position.offset += len(data)
+        position.header = reader.header.decode("latin-1")
+        self.backlog = max(self.backlog - len(data), 0)
+        return batch
+
+    def _capture(self, file: File, head: bytes) -> Iterator[tuple[Batch, Position]]:
+        """If it grows after all, only flows that began after its earlier end are added."""
+        known = (p for p in self._positions.values() if p.known_by)
+        position = next((p for p in known if _key(head[: p.known_by]) == p.key), None)
+        if not position:
+            position = Position(_key(head[:_PRINT]), "", known_by=len(head[:_PRINT]))
+        if position.finished == file.size:
+            return
+        skip, latest, start = position.offset, position.latest, pl.col("start").dt.epoch("us")
+        for flows in lines.whole(Stream(str(file.path), self._options), self._book):
+            latest = max(latest or 0, flows.select(start.max()).item())
+            if position.latest is not None:
+                flows = flows.filter(start > position.latest)
+            new, skip = flows[skip:], max(skip - len(flows), 0)
+            position.offset += len(new)
+            self._positions[position.key] = position
+            yield Batch(new), position
+        if latest is not None:  # a bare header would pass for the start of every other capture
+            position.offset, position.finished, position.latest = 0, file.size, latest
+            yield Batch(), position
+
+
+def _key(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def _read(text: BinaryIO, amount: int) -> bytes:
+    """A packed file that is still being written gives what it has."""
+    parts = []
+    with suppress(EOFError):
+        while amount > 0 and (part := text.read(min(amount, _STEP))):
+            parts.append(part)
+            amount -= len(part)
+    return b"".join(parts)
+
+
+def _runs(text: BinaryIO, left: int | None, last_of: Path | None) -> Iterator[bytes]:
+    """Runs of whole lines, from the next `left` bytes or from all."""
+    data = b""
+    while more := _read(text, lines.BATCH_BYTES if left is None else min(left, lines.BATCH_BYTES)):
+        left = None if left is None else left - len(more)
+        data += more
+        # A line past the limit is let through in pieces, to be skipped, so that memory is bounded.
+        end = data.rfind(b"\n") + 1 or (len(data) if len(data) > MAX_LINE else 0)
+        if end:
+            yield data[:end]
+            data = data[end:]
+    if data and last_of:
+        log.warning("%s ends in half a line, which waits for its other half.", last_of)

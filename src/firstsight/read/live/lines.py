@@ -1,0 +1,106 @@
+"""A run of whole lines from the middle of a log, read as the whole log would be."""
+
+import io
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+import polars as pl
+
+from firstsight.errors import InputError
+from firstsight.read.format import Reader
+from firstsight.read.formats import identify
+from firstsight.read.hostnames.book import Book
+from firstsight.read.job import Job
+from firstsight.read.options import ReadOptions
+from firstsight.read.sensors import alerts
+from firstsight.read.stream import Block, Stream
+from firstsight.schema import FLOW
+from firstsight.words import count
+
+log = logging.getLogger(__name__)
+
+BATCH_BYTES = 16 << 20
+_RECORD = re.compile(rb"^(?!#|\xef\xbb\xbf#)[^\n]*\d[.:]\d[^\n]*\n", re.MULTILINE)
+_DIRECTIVES = re.compile(rb"(?:#[^\n]*\n)+")
+_CONN = re.compile(rb'"_path":\s*"conn"')
+
+
+class Batch(NamedTuple):
+    flows: pl.DataFrame = FLOW.to_frame()
+    alerts: pl.DataFrame = alerts.ALERTS.to_frame()
+
+
+def first_record(head: bytes) -> re.Match[bytes] | None:
+    """The first whole line with a time or an address in it. What comes before is the header."""
+    return _RECORD.search(head, 0, head.rfind(b"\n") + 1)
+
+
+def is_binary(head: bytes) -> bool:
+    return b"\0" in head[:1024]
+
+
+class Lines:
+    """One log's records, a run at a time."""
+
+    def __init__(self, header: bytes, book: Book, options: ReadOptions) -> None:
+        self.header = header
+        self.useless = False
+        """Whether it has proved to hold neither flows nor names."""
+        self._book, self._options = book, options
+        self._reader: Reader | None = None
+
+    def parse(self, name: str, data: bytes) -> Batch:
+        """Bad records are counted and skipped: a watcher cannot stop for them."""
+        job = Job(name, self._options, book=self._book)
+        flows, said = [Batch().flows], [Batch().alerts]
+        try:
+            for run in self._runs(data):
+                flows += self._read(run, job)
+            if b'"event_type"' in data[:4096]:
+                said.append(alerts.suricata(Block(data, 1), Job(name, self._options)))
+        except InputError as error:
+            log.warning("Skipped %s. %s", count(data.count(b"\n"), "line"), error)
+        say_skipped(job)
+        if (last := data.rfind(b"#separator")) >= 0 and (found := _DIRECTIVES.match(data, last)):
+            self.header = found[0]
+        elif not data.startswith(b"{") and b"#fields" not in self.header:
+            self.header += found[0] if (found := _DIRECTIVES.match(data)) else b""
+        return Batch(pl.concat(flows), pl.concat(said))
+
+    def _runs(self, data: bytes) -> list[bytes]:
+        """A stream of all Zeek's logs is known by a conn record among its first."""
+        found = None if self._reader or self.header else _CONN.search(data)
+        start = data.rfind(b"\n", 0, found.start()) + 1 if found else 0
+        return [run for run in (data[:start], data[start:]) if first_record(run)]
+
+    def _read(self, run: bytes, job: Job) -> Iterator[pl.DataFrame]:
+        with closing(Stream(job.file, self._options, io.BytesIO(self.header + run))) as stream:
+            reader = self._reader or identify(stream)
+            if reader.kind == "flows" and not reader.other:
+                self._reader = reader
+                yield from [self._book.name(f) for f in reader.read(stream, job) if len(f)]
+            elif reader.learn:
+                reader.learn(stream, job)
+            else:
+                self.useless = bool(self.header)
+                if not reader.other:
+                    log.info("Passed over %s, which holds no flows", job.file)
+
+
+def say_skipped(job: Job) -> None:
+    for cause, fault in job.skipped.items():
+        skipped = count(fault.number, "record")
+        log.warning("Skipped %s of %s: %s%s", skipped, job.file, cause, fault.detail)
+
+
+def whole(stream: Stream, book: Book) -> Iterator[pl.DataFrame]:
+    """The flows of an input that can only be read from its start, such as a capture."""
+    with closing(stream):
+        reader, job = identify(stream), Job(stream.name, stream.options, book=book)
+        if reader.kind != "flows" or reader.other:
+            raise InputError(stream.name, "holds no flows")
+        yield from (book.name(flows) for flows in reader.read(stream, job) if len(flows))
+        say_skipped(job)
