@@ -42,6 +42,7 @@ def test_a_kill_between_writing_and_noting_doubles_nothing(store, tmp_path, lost
     whole = file.read_bytes()
     file.write_bytes(whole[: len(whole) - lost])
     store.put("sent to the JSON lines", 1)
+    store.sql.execute("DELETE FROM sent WHERE id = 'b'")
     send(store, jsonl=file)
     assert file.read_bytes() == whole
 

@@ -102,3 +102,9 @@ def test_a_baseline_without_variety_still_tells_what_differs(usual, other):
     model = fit_table(pl.DataFrame({"x": [usual] * 20}), np.zeros(20, np.int32), LearnOptions())
     found = firstsight.score(pl.DataFrame({"x": [usual, other]}), model)
     assert found["alert"].to_list() == [False, True]
+
+
+def test_the_middle_of_centred_columns_is_ordinary_and_their_edge_is_not():
+    normal = np.random.default_rng(0).normal(size=(2000, 4))
+    detector = firstsight.TableDetector(false_alarm_rate=0.01).fit(normal)
+    assert detector.predict([[0, 0, 0, 0], [6, 0.5, 0.5, 0.5]]).tolist() == [0, 1]

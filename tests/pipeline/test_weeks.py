@@ -55,7 +55,8 @@ def test_drift_is_said_once_and_the_worst_is_still_listed(office_model, clean, c
 
 
 def test_one_loud_attack_is_not_drift(office, office_model, caplog):
-    firstsight.score(office.exam, office_model)
+    beacon = flows(np.arange(2000) * 40, src_ip=DESK)
+    firstsight.score(pl.concat([office.exam, beacon]).sort("start"), office_model)
     assert "drift" not in [i.kind for i in firstsight.detect(office.exam, office_model).incidents]
     assert "drifted" not in caplog.text
 

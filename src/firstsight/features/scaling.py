@@ -68,10 +68,19 @@ class Scaler:
 
 
 def _unit(cells: Matrix) -> float:
-    """A small size for this column: a tenth of those that are not 0 are smaller."""
-    sizes = np.abs(cells)
-    sizes = sizes[(sizes > 0) & (sizes < LARGEST / 2)]
-    return float(np.quantile(sizes, 0.1)) if len(sizes) else 1.0
+    """A small size for this column: a tenth of those that are not 0 are smaller.
+
+    A column that spreads to both sides of 0, as standard scores do, gets a large one instead. A
+    logarithm would tear its middle apart. A marker such as -1 is no spread.
+    """
+    known = cells[(cells != 0) & (np.abs(cells) < LARGEST / 2)]
+    if not len(known):
+        return 1.0
+    below = known[known < 0]
+    centred = 0.1 < len(below) / len(known) < 0.9 and len(np.unique(below)) > 10
+    return float(
+        3 * np.quantile(np.abs(known), 0.9) if centred else np.quantile(np.abs(known), 0.1)
+    )
 
 
 def _numbers(

@@ -11,7 +11,7 @@ from firstsight.errors import FirstsightError, InputError
 from firstsight.features.encoding import encode
 from firstsight.features.keys import key_of
 from firstsight.features.tally import HOST_DAY
-from firstsight.incidents.drift import Alerts
+from firstsight.incidents.drift import STRETCH, Alerts
 from firstsight.model import Model
 from firstsight.pipeline.reading import name_of, open_flows
 from firstsight.pipeline.traffic import Traffic, numbered
@@ -42,7 +42,9 @@ def score_chunks(
     alerts = Alerts()
     for chunk in chunks:
         chunk = chunk.with_columns(alert=pl.col("score") > model.facts.threshold)
-        alerts.add(chunk["alert"])
+        # One busy beacon is not drift, so a pair of addresses counts once in a stretch.
+        once = pl.struct(pl.col("row") // STRETCH, "alert", "src_ip", "dst_ip").is_first_distinct()
+        alerts.add(chunk.select(pl.col("alert") & (once if "src_ip" in chunk else True))["alert"])
         yield chunk
     alerts.warn_of_drift(model.facts.false_alarm_rate)
 

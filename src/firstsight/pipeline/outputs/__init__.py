@@ -4,6 +4,7 @@ import logging
 import sqlite3
 import threading
 import time
+import zlib
 from pathlib import Path
 from typing import Self
 
@@ -82,12 +83,14 @@ def _cursor(store: Store, sink: Sink) -> int:
 
 def _deliver(store: Store, sink: Sink, entry: Entry) -> None:
     key, state = [sink.name, entry.incident.id], f"{entry.status} {entry.incident.kind}"
+    if sink.every_revision:  # of the incident itself: a verdict moves hundreds of priorities
+        state += f" {zlib.crc32(entry.incident.model_dump_json().encode())}"
     told = store.rows("SELECT state, priority FROM sent WHERE sink = ? AND id = ?", key)
     if not told:
         news = entry.status in ("open", "attack")
     else:
         risen = entry.status == "open" and entry.priority >= told[0][1] + NOTABLE_RISE
-        news = sink.every_revision or risen or state != told[0][0]
+        news = risen or state != told[0][0]
     if news:
         sink.send(entry)
     with store.transaction():
