@@ -4,7 +4,6 @@ from datetime import UTC, date
 from functools import cache
 from importlib import resources
 from typing import Annotated, get_args
-from zlib import crc32
 
 import jinja2
 from fastapi import APIRouter, Query, Request, Response
@@ -18,9 +17,10 @@ from firstsight.console.uploads import Latest
 from firstsight.defence.knowledge import Outcome
 from firstsight.errors import FirstsightError
 from firstsight.incidents import captions
+from firstsight.incidents.evidence import KINDS
 from firstsight.incidents.incident import Incident
 from firstsight.incidents.page import COLOURS
-from firstsight.incidents.report import _bars as bars
+from firstsight.incidents.report import GREY, _bars
 from firstsight.lab import defence_report
 from firstsight.pipeline.verdicts import scopes
 from firstsight.store.incidents import Status
@@ -38,9 +38,9 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    made.globals.update(words=words, captions=captions, bars=bars, scope=_scope)
+    made.globals.update(words=words, captions=captions, bars=_bars, scope=_scope)
     made.filters.update(
-        colour=lambda kind: COLOURS[crc32(kind.encode()) % len(COLOURS)],
+        colour=_colour,
         clock=lambda time: f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}",
         number=lambda value: f"{value:,.0f}",
         tenths=lambda value: f"{value:,.1f}",
@@ -57,6 +57,10 @@ def _scope(incident: Incident) -> dict[str, object]:
         for facet in scopes.FACETS
     }
     return {"facets": facets, "usual": scopes.chosen(incident, ())}
+
+
+def _colour(kind: str) -> str:
+    return COLOURS[list(KINDS).index(kind) % len(COLOURS)] if kind in KINDS else GREY
 
 
 def _amount(value: float, unit: str) -> str:

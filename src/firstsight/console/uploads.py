@@ -1,5 +1,6 @@
 """The API for examining one file, apart from the live queue."""
 
+import asyncio
 import logging
 import threading
 from pathlib import Path
@@ -25,6 +26,8 @@ router = APIRouter(prefix="/api", tags=["Upload"])
 SAVED = "uploaded-file"
 """The sender's name for the file never reaches the disk. Readers go by content."""
 MOST_NOTES = 20
+STALL_SECONDS = 60
+"""A sender that falls silent must not keep others out for ever."""
 _BODY = {
     "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 }
@@ -74,11 +77,15 @@ async def upload(request: Request, site: Served, given: Annotated[Upload, Query(
     state.job = job = Job(name=given.name[:200])
     try:
         with (Path(folder.name) / SAVED).open("wb") as file:
-            async for piece in request.stream():
-                await run_in_threadpool(file.write, piece)
-    except BaseException:
+            async with asyncio.timeout(STALL_SECONDS) as patience:
+                async for piece in request.stream():
+                    await run_in_threadpool(file.write, piece)
+                    patience.reschedule(asyncio.get_running_loop().time() + STALL_SECONDS)
+    except BaseException as error:
         folder.cleanup()
         job.state, job.status = "failed", "The file did not arrive whole."
+        if isinstance(error, TimeoutError):
+            raise HTTPException(408, job.status) from error
         raise
     job.state, job.status = "working", "starting"
     threading.Thread(target=_work, args=(site, job, given, folder), daemon=True).start()

@@ -64,6 +64,13 @@ document.addEventListener("click", async ({ target }) => {
   button.disabled = false;
 });
 
+// A tall graph opens on the marked foothold, or else on its middle, where the Internet is.
+const graph = $(".graph");
+if (graph) {
+  const { top, height } = ($('.graph rect[stroke-width="3"]') ?? $(".graph svg")).getBoundingClientRect();
+  graph.scrollTop = top - graph.getBoundingClientRect().top + (height - graph.clientHeight) / 2;
+}
+
 for (const part of document.querySelectorAll("[data-load]")) {
   drawn(part.dataset.load).then(
     (page) => part.replaceChildren(...page.body.childNodes),

@@ -26,8 +26,8 @@ async function judge(id, word, comment = $("#comment")?.value ?? "", scope = [])
   const all = rows(), at = all.indexOf(row());
   const next = [...all.slice(at + 1), ...all.slice(0, at + 1).reverse()].map((one) => one.dataset.incident);
   const url = `/api/incidents/${encodeURIComponent(id)}/verdicts`;
-  const { number } = await (await ask(url, "POST", JSON.stringify({ word, comment, scope }))).json();
-  keep("given", [...recall("given", []), number]);
+  const { number, time } = await (await ask(url, "POST", JSON.stringify({ word, comment, scope }))).json();
+  keep("given", [...recall("given", []), { number, time }]);
   await redraw();
   const left = new Map(rows().map((one) => [one.dataset.incident, one]));
   choose(left.get(next.find((other) => left.has(other))) ?? rows()[0]);
@@ -35,7 +35,10 @@ async function judge(id, word, comment = $("#comment")?.value ?? "", scope = [])
 }
 
 async function undo() {
-  const given = recall("given", []), number = given.pop();
+  // Passes over what was undone elsewhere, or given in another store that once had this address.
+  const standing = await (await ask("/api/verdicts")).json();
+  const stands = (one) => standing.some(({ number, time }) => number === one.number && time === one.time);
+  const given = recall("given", []).filter(stands), number = given.pop()?.number;
   if (!number) return toast("Nothing to undo in this tab. An incident's page lists its verdicts.");
   const { word, incident } = await (await ask(`/api/verdicts/${number}`, "DELETE")).json();
   keep("given", given);

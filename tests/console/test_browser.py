@@ -1,0 +1,155 @@
+"""The pages in real Chromium, against a server of the test's own."""
+
+import shutil
+import socket
+import threading
+
+import polars as pl
+import pytest
+import uvicorn
+from made import MIDNIGHT, flows, incident
+from playwright.sync_api import expect, sync_playwright
+
+import firstsight
+from firstsight.defence.knowledge import Knowledge
+from firstsight.incidents.incident import Comparison, Sighting
+from firstsight.pipeline import verdicts
+from firstsight.synthetic.simulator import write_zeek
+
+MARKUP = "'\"><u id=marked>text</u>&amp;"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not on PATH")
+    verdicts.warm_up()
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def page(browser, app, token):
+    """Signed in. A script error, a breach of the policy or an outside request fails the test."""
+    listener = socket.create_server(("127.0.0.1", 0))
+    base = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    thread.start()
+    page, faults = browser.new_page(base_url=base), []
+    page.on("pageerror", faults.append)
+    page.on("console", lambda said: said.type == "error" and faults.append(said.text))
+    page.on("request", lambda sent: sent.url.startswith(base) or faults.append(sent.url))
+    page.goto(f"/?token={token}")
+    assert page.url == f"{base}/"
+    yield page
+    page.close()
+    server.should_exit = True
+    thread.join()
+    assert faults == []
+
+
+def chosen(page, id):
+    expect(page.locator(".chosen")).to_have_attribute("data-incident", id)
+
+
+def test_triage_by_keyboard(page, store):
+    for key in "jjkb":
+        page.keyboard.press(key)
+    expect(page.locator("#toast")).to_contain_text("Marked as benign")
+    assert store.incidents.get("second").status == "benign"
+    page.keyboard.press("u")
+    expect(page.locator("#toast")).to_contain_text("Undid")
+    chosen(page, "second")
+    assert store.verdicts.standing() == []
+
+    store.incidents.put([incident("new", 99, host="10.0.0.99")], 7.0)
+    expect(page.locator(".entries li").first).to_have_attribute("data-incident", "new")
+    chosen(page, "second")
+    page.keyboard.press("s")
+    page.uncheck("[value=kind]")
+    page.fill("dialog [name=comment]", "ours")
+    page.keyboard.press("Enter")
+    chosen(page, "third")
+    [verdict] = store.verdicts.standing()
+    assert (verdict.incident.id, verdict.comment) == ("second", "ours")
+    assert verdict.scope == ("host", "service")
+
+    page.keyboard.press("/")
+    page.keyboard.type("beacon 10.20")
+    expect(page.locator(".entries li")).to_have_count(1)
+    chosen(page, "first")
+    page.keyboard.press("Enter")
+    page.keyboard.press("Enter")
+    expect(page.locator("#flows tbody tr")).to_have_count(2)
+    page.keyboard.press("a")
+    expect(page.locator("#verdicts .tag")).to_have_text("attack")
+    page.click("#verdicts button")
+    expect(page.locator("#verdicts")).to_contain_text("undone")
+    assert store.incidents.get("first").status == "open"
+
+
+def test_advice_gives_rules_and_takes_an_outcome(page, store):
+    page.goto("/incidents/first")
+    advice = page.locator(".advice", has_text="Download nftables rules").first
+    advice.evaluate("details => details.open = true")
+    for link, words in (
+        ("nftables rules", "10.20.1.11/32 timeout"),
+        ("their undo", "delete table"),
+    ):
+        with page.expect_download() as download:
+            advice.get_by_text(f"Download {link}").click()
+        assert download.value.suggested_filename.endswith(".nft")
+        assert words in download.value.path().read_text()
+    advice.get_by_role("button", name="Stopped").click()
+    expect(page.locator(".outcome")).to_have_text("Recorded: stopped")
+    assert [step.response for step in Knowledge(store.sql).steps()] == ["stopped"]
+    page.get_by_role("button", name="Forget").click()
+    expect(page.locator(".outcome")).to_have_count(0)
+    page.get_by_text("Place in the defence graph").click()
+    expect(page.locator(".graph svg")).to_contain_text("dvwa")
+
+
+def test_upload_finds_what_detect_finds(page, store, use_model, office, office_model, tmp_path):
+    use_model(office_model)
+    write_zeek(office.exam, log := tmp_path / "conn.log")
+    expected = [one.summary for one in firstsight.detect(log, office_model).incidents]
+    page.goto("/upload")
+    page.set_input_files("[type=file]", log)
+    expect(page.locator(".results")).to_contain_text("conn.log")
+    assert page.locator("article h3").all_text_contents() == expected != []
+    assert store.incidents.counts() == {"open": 3}
+
+
+def test_markup_in_log_fields_stays_text(page, store):
+    texts = dict.fromkeys(("kind", "summary", "host_name", "filter"), MARKUP)
+    lists = {name: [MARKUP] for name in ("reasons", "peer_names", "services", "files")}
+    odd = incident(
+        "odd", 50, **texts, **lists, rows=[7], timeline=[(MIDNIGHT, 1)],
+        sightings=[Sighting(sensor="suricata", what=MARKUP, source=MARKUP)],
+        comparisons=[Comparison(what=MARKUP, now=2, usual=1)],
+    )  # fmt: skip
+    store.incidents.put([odd], 7.0)
+    fields = dict.fromkeys(("dst_name", "service", "state", "id", "protocol"), MARKUP)
+    store.flows.add(flows([0], **fields).with_columns(row=pl.lit(7, pl.Int64)))
+
+    def literal(where):
+        expect(page.locator(where)).to_contain_text(MARKUP)
+        assert page.locator("u").count() == 0
+
+    literal(".entries")
+    page.goto("/incidents/odd")
+    literal("#flows")
+    page.keyboard.press("s")
+    literal("dialog")
+    page.fill("dialog [name=comment]", MARKUP)
+    page.keyboard.press("Enter")
+    literal("#verdicts")
+    page.keyboard.press("u")
+    literal("#toast")
+    page.goto("/hosts/10.0.0.7")
+    literal(".compared >> nth=0")
+    page.goto("/upload")
+    page.set_input_files("[type=file]", {"name": MARKUP, "mimeType": "text/csv", "buffer": b"\n"})
+    literal(".notice.bad")
