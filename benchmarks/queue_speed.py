@@ -5,6 +5,7 @@ The incidents are the demo's simulated ones, copied to other hosts with other sc
 
 import argparse
 import random
+import shutil
 import statistics
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import time
 from pathlib import Path
 
 import httpx
+from playwright.sync_api import sync_playwright
 
 from firstsight.pipeline.demonstration import demo
 from firstsight.store import Store
@@ -48,6 +50,27 @@ def fill(folder: Path, count: int) -> Path:
     return store.path
 
 
+def on_screen(chromium: str, link: str, path: Path) -> list[float]:
+    """From an incident's being stored until an open queue page shows it."""
+    times, chance = [], random.Random(0)
+    with sync_playwright() as playwright, Store(path) as store:
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page.goto(link)
+        [top] = store.incidents.queue(limit=1)
+        for number in range(20):
+            time.sleep(chance.random())
+            new = top.incident.model_copy(update={"id": f"new-{number}", "score": 1000 + number})
+            began = time.perf_counter()
+            store.incidents.put([new], top.threshold)
+            page.wait_for_function(f"() => document.querySelector('[data-incident={new.id}]')")
+            times.append(1000 * (time.perf_counter() - began))
+    return times
+
+
+def tell(name: str, times: list[float]) -> None:
+    print(f"{name:22} median {statistics.median(times):4.0f} ms, slowest {max(times):4.0f} ms")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--incidents", type=int, default=100_000)
@@ -65,8 +88,9 @@ def main() -> None:
                         began = time.perf_counter()
                         client.get(path).raise_for_status()
                         times.append(1000 * (time.perf_counter() - began))
-                    median = statistics.median(times)
-                    print(f"{name:22} median {median:4.0f} ms, slowest {max(times):4.0f} ms")
+                    tell(name, times)
+                if chromium := shutil.which("chromium"):
+                    tell("from store to screen", on_screen(chromium, link, store))
             finally:
                 server.terminate()
 

@@ -3,6 +3,7 @@
 from datetime import UTC, date
 from functools import cache
 from importlib import resources
+from itertools import cycle
 from typing import Annotated, get_args
 
 import jinja2
@@ -60,7 +61,8 @@ def _scope(incident: Incident) -> dict[str, object]:
 
 
 def _colour(kind: str) -> str:
-    return COLOURS[list(KINDS).index(kind) % len(COLOURS)] if kind in KINDS else GREY
+    """There are more kinds than colours, so the later kinds take them from the other end."""
+    return dict(zip(KINDS, cycle([*COLOURS, *reversed(COLOURS)]))).get(kind, GREY)
 
 
 def _amount(value: float, unit: str) -> str:

@@ -45,7 +45,7 @@ def serve(
     try:
         listener = socket.create_server((host, port), family=family)
     except OSError as error:
-        cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
         raise FirstsightError(f"cannot listen on {host} port {port}: {cause}") from error
     with listener:
         # Connections inherit this. Without it a small answer waits 40 ms for an acknowledgement.

@@ -16,6 +16,7 @@ from firstsight.features.baseline import HOST_SERVICE, Baseline
 from firstsight.features.directory import Directory
 from firstsight.features.keys import CONVERSATION, NO_PORT, keyed
 from firstsight.model import Model
+from firstsight.store import Store
 
 router = APIRouter(prefix="/api", tags=["Traffic"])
 
@@ -61,9 +62,9 @@ def flows(store: Opened, id: str) -> list[dict[str, Any]]:
     cited = c("row").is_in(incident.rows) & c("start").is_between(incident.start, incident.end)
     cited &= _touching([incident.host or "", *incident.peers])
     first, last = ((moment.date() - EPOCH).days for moment in (incident.start, incident.end))
-    days = [day for day in store.flows.days() if first <= day <= last]
-    parts = chain.from_iterable(store.flows.read(day, cited) for day in days)
-    return _gathered(parts, len(incident.rows)).sort("start").to_dicts()
+    days = [day for day in store.flows.days(kept=True) if first <= day <= last]
+    parts = chain.from_iterable(store.flows.read(day, cited, kept=True) for day in days)
+    return _gathered(store, parts, len(incident.rows)).sort("start").to_dicts()
 
 
 @router.get("/hosts/{host}")
@@ -73,7 +74,9 @@ def host_day(site: Served, store: Opened, host: str, day: date | None = None) ->
     found = HostDay(host=host, day=day or max(days, default=None), days=days)
     if found.day is None:
         return found
-    own = _gathered(store.flows.read((found.day - EPOCH).days, _touching([host])), MOST_FLOWS)
+    own = _gathered(
+        store, store.flows.read((found.day - EPOCH).days, _touching([host])), MOST_FLOWS
+    )
     if own.is_empty():
         return found
     found.flows, found.bytes, found.cut = len(own), int(own["bytes"].sum()), len(own) >= MOST_FLOWS
@@ -89,12 +92,14 @@ def _touching(hosts: list[str]) -> pl.Expr:
     return c("src_ip").is_in(hosts) | c("dst_ip").is_in(hosts)
 
 
-def _gathered(parts: Iterable[pl.DataFrame], enough: int) -> pl.DataFrame:
+def _gathered(store: Store, parts: Iterable[pl.DataFrame], enough: int) -> pl.DataFrame:
     kept, total = [pl.DataFrame(schema=schema.FLOW)], 0
-    for part in filter(len, parts):
-        kept.append(schema.conform(part))
-        if (total := total + len(part)) >= enough:
-            break
+    with store.sql:
+        store.sql.execute("BEGIN")  # one snapshot, while `watch` merges segments
+        for part in filter(len, parts):
+            kept.append(schema.conform(part))
+            if (total := total + len(part)) >= enough:
+                break
     return pl.concat(kept)
 
 
