@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from firstsight.console import serve as serve
     from firstsight.defence.network import Network as Network
     from firstsight.defence.plan import plan as plan
     from firstsight.errors import FirstsightError as FirstsightError
@@ -25,10 +26,15 @@ if TYPE_CHECKING:
     from firstsight.pipeline.drafting import draft_network as draft_network
     from firstsight.pipeline.estimator import TableDetector as TableDetector
     from firstsight.pipeline.learning import learn as learn
+    from firstsight.pipeline.live import WatchOptions as WatchOptions
+    from firstsight.pipeline.live import watch as watch
     from firstsight.pipeline.options import LearnOptions as LearnOptions
     from firstsight.pipeline.reading import flows as flows
+    from firstsight.pipeline.refreshing import refresh as refresh
     from firstsight.pipeline.scoring import score as score
+    from firstsight.pipeline.verdicts import judge as judge
     from firstsight.read import ReadOptions as ReadOptions
+    from firstsight.store import Store as Store
 
 _HOMES = {
     "Findings": "incidents.incident",
@@ -36,23 +42,29 @@ _HOMES = {
     "Incident": "incidents.incident",
     "LearnOptions": "pipeline.options",
     "Model": "model",
+    "Network": "defence.network",
     "Protocol": "lab.evaluation",
     "ReadOptions": "read",
+    "Store": "store",
     "TableDetector": "pipeline.estimator",
-    "Network": "defence.network",
-    "plan": "defence.plan",
+    "WatchOptions": "pipeline.live",
     "advise": "pipeline.advising",
-    "export_rules": "pipeline.advising",
-    "draft_network": "pipeline.drafting",
     "demo": "pipeline.demonstration",
     "detect": "pipeline.detecting",
+    "draft_network": "pipeline.drafting",
     "evaluate": "lab.evaluation",
+    "export_rules": "pipeline.advising",
     "flows": "pipeline.reading",
+    "judge": "pipeline.verdicts",
     "learn": "pipeline.learning",
+    "plan": "defence.plan",
+    "refresh": "pipeline.refreshing",
     "reproduce": "lab.reproduction",
     "score": "pipeline.scoring",
+    "serve": "console",
     "synthesize": "lab.synthesis",
     "tune": "lab.tuning",
+    "watch": "pipeline.live",
 }
 
 

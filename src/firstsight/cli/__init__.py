@@ -16,10 +16,14 @@ from firstsight.cli import (
     evaluate,
     flows,
     learn,
+    refresh,
     reproduce,
     score,
+    serve,
     synthesize,
     tune,
+    verdict,
+    watch,
 )
 from firstsight.cli.screen import complain
 from firstsight.errors import FirstsightError
@@ -32,6 +36,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (demo.demo, flows.flows, learn.learn, score.score, detect.detect):
+    app.command()(command)
+for command in (watch.watch, serve.serve, verdict.verdict, refresh.refresh):
     app.command()(command)
 for command in (evaluate.evaluate, tune.tune, synthesize.synthesize, reproduce.reproduce):
     app.command()(command)

@@ -21,7 +21,7 @@ from firstsight.incidents import captions
 from firstsight.incidents.evidence import KINDS
 from firstsight.incidents.incident import Incident
 from firstsight.incidents.page import COLOURS
-from firstsight.incidents.report import GREY, _bars
+from firstsight.incidents.report import GREY, timeline_bars
 from firstsight.lab import defence_report
 from firstsight.pipeline.verdicts import scopes
 from firstsight.store.incidents import Status
@@ -39,7 +39,7 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    made.globals.update(words=words, captions=captions, bars=_bars, scope=_scope)
+    made.globals.update(words=words, captions=captions, bars=timeline_bars, scope=_scope)
     made.filters.update(
         colour=_colour,
         clock=lambda time: f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}",

@@ -38,7 +38,7 @@ def write_report(findings: Findings, path: Path | str) -> None:
         findings=findings,
         colours=colours,
         timeline=timeline,
-        bars=_bars,
+        bars=timeline_bars,
         captions=captions,
     )
 
@@ -98,7 +98,7 @@ def _step(steps: list[tuple[datetime, int]]) -> float:
     return min(((b - a).total_seconds() for (a, _), (b, _) in pairwise(steps)), default=0)
 
 
-def _bars(incident: Incident) -> list[Bar]:
+def timeline_bars(incident: Incident) -> list[Bar]:
     """Drawn as plain SVG, because hundreds of Plotly charts would stall the page."""
     steps = incident.timeline
     if len(steps) < 2:

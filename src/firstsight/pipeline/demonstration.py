@@ -10,11 +10,9 @@ from firstsight.incidents.report import write_report
 from firstsight.pipeline.advising import advise
 from firstsight.pipeline.detecting import detect
 from firstsight.pipeline.drafting import draft_network
-from firstsight.pipeline.keeping import keep
 from firstsight.pipeline.learning import learn
+from firstsight.pipeline.live import WatchOptions, watch
 from firstsight.pipeline.options import LearnOptions
-from firstsight.pipeline.reading import flows
-from firstsight.store import Store
 from firstsight.synthetic.simulator import Attack, simulate, write_zeek
 
 BASELINE, EXAM = "simulated-baseline.conn.log", "simulated-exam.conn.log"
@@ -46,7 +44,7 @@ def demo(folder: str | Path = "firstsight-demo", seed: int = 0) -> Demo:
         simulation.baseline, home=simulation.home, output=folder / NETWORK, overwrite=True
     )
     findings = advise(detect(folder / EXAM, folder / MODEL), folder / NETWORK)
-    _fill_store(folder, findings)
+    _fill_store(folder)
     write_report(findings, folder / REPORT)
 
     def rank_of(attack: Attack) -> int | None:
@@ -58,9 +56,8 @@ def demo(folder: str | Path = "firstsight-demo", seed: int = 0) -> Demo:
     )
 
 
-def _fill_store(folder: Path, findings: Findings) -> None:
+def _fill_store(folder: Path) -> None:
     for suffix in ("", "-wal", "-shm"):
         (folder / f"{STORE}{suffix}").unlink(missing_ok=True)
-    keep(findings, folder / STORE, folder / MODEL, folder / NETWORK)
-    with Store(folder / STORE) as store:
-        store.flows.add(flows(folder / EXAM).with_row_index("row"))
+    options = WatchOptions(network=folder / NETWORK, once=True)
+    watch(folder / EXAM, folder / MODEL, folder / STORE, options)
