@@ -116,7 +116,7 @@ class Filing:
         dated = days.select(pl.col("window").cast(pl.Date).cast(pl.String), "day_flows", "flagged")
         self.health = {
             "rate": rate,
-            "drifted": drift.has_drifted(days["flagged"] / days["day_flows"], rate),
+            "drifted": any(incident.kind == drift.DRIFT for incident in raised.incidents),
             "days": {day: {"flows": n, "flagged": flagged} for day, n, flagged in dated.rows()},
         }
 
