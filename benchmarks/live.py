@@ -1,6 +1,6 @@
 """`watch` on simulated traffic: its pace, its memory, its delay, and fifty kills.
 
-python benchmarks/live.py [pace] [kills]
+python benchmarks/live.py [pace] [crowd] [kills]
 """
 
 import random
@@ -18,7 +18,7 @@ import firstsight
 from firstsight.store import Store
 from firstsight.synthetic.simulator import simulate, write_zeek
 
-RATE, SECONDS, TICK, KILLS = 50_000, 60, 0.1, 50
+RATE, SECONDS, TICK, KILLS = 50_000, 100, 0.1, 50
 
 
 def prepared(folder, hosts, days):
@@ -67,7 +67,7 @@ def replay(folder, source, rate, seconds):
                 out.write(b"".join(rows))
                 out.flush()
                 behind.append((written - store.get("read", [0])[0]) / rate)
-                memory += [megabytes(process)] * (tick % 50 == 49)
+                memory += [megabytes(process)] * (tick % 100 == 99)
             elif not waiting:
                 break
             for host in [host for host in waiting if store.incidents.queue(host=host)]:
@@ -77,7 +77,7 @@ def replay(folder, source, rate, seconds):
     process.wait()
     print(f"{rate:,} flows a second for {seconds} s")
     print(f"  unread: at most {max(behind):.1f} s of input, at the end {behind[-1]:.1f} s")
-    print(f"  MB every 5 s: {memory}")
+    print(f"  MB every 10 s: {memory}")
     print(
         f"  evidence to store: median {statistics.median(delays):.2f} s, worst {max(delays):.2f} s"
         f" of {len(delays)}; never raised {len(waiting)}"
@@ -95,6 +95,13 @@ def pace(folder):
     print(f"Catching up: {len(flows) / (time.monotonic() - began):,.0f} flows a second")
     replay(folder, source, RATE, SECONDS)
     replay(folder, source, 1_000, 20)
+
+
+def crowd(folder):
+    """A pass scores the whole day so far, so the delay grows with the day's size."""
+    write_zeek(day := prepared(folder, hosts=2000, days=1), source := folder / "all.log")
+    print(f"Simulated: one day of {len(day):,} flows")
+    replay(folder, source, RATE, len(day) // RATE)
 
 
 def standing(path):
@@ -128,7 +135,7 @@ def kills(folder):
 
 
 if __name__ == "__main__":
-    for part in (pace, kills):
+    for part in (pace, crowd, kills):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as scratch:
                 part(Path(scratch))

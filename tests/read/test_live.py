@@ -99,6 +99,8 @@ def test_names_outlast_a_restart_and_bad_lines_are_skipped(follow, tmp_path, cap
     append(log, '{"ts": 1.5, broken\n' + zeek_json(2))
     assert follow(log).select("id", "dst_name").rows() == [("C2", "a.example.com")]
     assert "Skipped 1 record" in caplog.text
+    append(log, zeek_json(3) + zeek_json(4, history="x" * 2_000_000) + zeek_json(5))
+    assert ids(follow(log)) == [3, 5]
 
 
 def test_one_stream_of_all_zeek_logs(follow, tmp_path):

@@ -85,7 +85,8 @@ class Days:
 
     def _opened(self, day: int) -> Traffic:
         keep = matching.NEEDED if any(map(len, self.raising.reports)) else network.CITED
-        self._open[day] = self._open.pop(day, None) or Traffic([], self.raising.model, keep)
+        known = self._open.pop(day, None)
+        self._open[day] = known or Traffic([], self.raising.model, keep)
         if len(self._open) > OPEN_DAYS:  # the one untouched for longest goes, but not the fullest
             fullest = max(self._open, key=lambda day: self._open[day].flows.rows)
             closing = next(day for day in self._open if day != fullest)

@@ -126,6 +126,8 @@ class Watcher:
                     self._tend(rest=BACKLOG_REST * max(self._took, BRIEF))
                 if self._stop.is_set():
                     return
+            if isinstance(source, Files) and source.capturing:
+                silence.heard()
             self._patiently(partial(silence.check, self._filing.threshold))
         if not any(source.backlog for source in self._inputs):
             self._tend(rest=self._took - BRIEF)
@@ -169,7 +171,7 @@ class Watcher:
             # A file's time is coarser than the clock's.
             since = self._store.get("began") - 0.02
             ours = [f"{self._store.path.resolve()}{end}" for end in ("", "-wal", "-shm", ".lock")]
-            ours += filter(None, [self._options.jsonl and str(self._options.jsonl)])
+            ours += [str(self._options.jsonl)] if self._options.jsonl else []
             return Files(given, journal.positions, journal.book, reading, since, ours)
         if journal.latest is not None:
             last = datetime.fromtimestamp(journal.latest, UTC)

@@ -62,6 +62,8 @@ class Files:
         """Files that are `ours` are never opened: closing a store's would release its locks."""
         self._ours = {Path(path).resolve() for path in ours}
         self.name, self.backlog, self.ended = printable(given), 0, False
+        self.capturing = False
+        """Whether the last sweep found a capture that is still being written."""
         self._path, self._positions, self._since = Path(given), positions, since
         self._book, self._options = book, options
         self._read: dict[Path, File] = {}
@@ -69,7 +71,7 @@ class Files:
 
     def sweep(self, *, last: bool) -> Iterator[tuple[Batch, Position | None]]:
         """What is new, in bounded batches. If this is the `last`, captures count as complete."""
-        files = files_of(self._path, self._since)
+        files, self.capturing = files_of(self._path, self._since), False
         self._read = {f.path: f for f in files if self._read.get(f.path) == f}
         due = [file for file in files if file.path not in self._read and file.size]
         due = [file for file in due if file.path.resolve() not in self._ours]
@@ -99,6 +101,7 @@ class Files:
                 head = _read(text, _HEAD)
                 if lines.is_binary(head):
                     if not complete:
+                        self.capturing = True
                         return
                     yield from self._capture(file, head)
                 elif record := lines.first_record(head):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from firstsight.errors import InputError
@@ -16,9 +17,9 @@ from firstsight.read.hostnames.book import Book
 from firstsight.read.job import Job
 from firstsight.read.options import ReadOptions
 from firstsight.read.sensors import alerts
-from firstsight.read.stream import Block, Stream
+from firstsight.read.stream import MAX_LINE, Block, Stream
 from firstsight.schema import FLOW
-from firstsight.words import count
+from firstsight.words import count, size
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +57,7 @@ class Lines:
         """Bad records are counted and skipped: a watcher cannot stop for them."""
         job = Job(name, self._options, book=self._book)
         flows, said = [Batch().flows], [Batch().alerts]
+        data = _without_long_lines(data, job)
         try:
             for run in self._runs(data):
                 flows += self._read(run, job)
@@ -88,6 +90,17 @@ class Lines:
                 self.useless = bool(self.header)
                 if not reader.other:
                     log.info("Passed over %s, which holds no flows", job.file)
+
+
+def _without_long_lines(data: bytes, job: Job) -> bytes:
+    """A reader refuses all of an input for one such line."""
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+    if np.diff(ends, prepend=0, append=len(data)).max() < MAX_LINE:
+        return data
+    every = data.split(b"\n")
+    long = pl.Series([len(line) >= MAX_LINE for line in every])
+    job.skip(f"it is longer than the limit of {size(MAX_LINE)}", long.arg_true())
+    return b"\n".join(line for line in every if len(line) < MAX_LINE)
 
 
 def say_skipped(job: Job) -> None:
