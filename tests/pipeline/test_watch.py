@@ -234,3 +234,12 @@ def test_a_packed_pipe_says_what_a_restart_missed(log, model, store, tmp_path, c
         watch(pipe, model, store.path)
     assert "is missed" in caplog.text
     assert store.get("health")["flows"] == 20
+
+
+def test_a_fault_that_waiting_cannot_mend_ends_the_run(log, model, store, monkeypatch):
+    def broken(*_):
+        raise OSError("Input/output error")
+
+    monkeypatch.setattr("firstsight.pipeline.live.filing.Filing.file", broken)
+    with pytest.raises(OSError, match="Input/output"):
+        Watcher([log], model, store, ONCE).run()

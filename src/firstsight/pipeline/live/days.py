@@ -1,5 +1,6 @@
 """Evidence, a day at a time. A day depends on no other, so only those that change are scored."""
 
+import io
 import logging
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from firstsight.store import Store
 
 log = logging.getLogger(__name__)
 
-OPEN_DAYS = 3
+OPEN_DAYS = 2
 """Days whose tallies are held. Another is rebuilt from the store when a late flow revises it."""
 GATHERED = 100_000
 
@@ -33,6 +34,11 @@ class _Scored(NamedTuple):
     flows: pl.DataFrame
     """Those that an incident could cite."""
     spells: pl.DataFrame
+
+
+def _apart(frame: pl.DataFrame) -> pl.DataFrame:
+    """A copy that shares nothing. A few filtered strings keep their whole batch's buffers alive."""
+    return pl.DataFrame.deserialize(io.BytesIO(frame.serialize()))
 
 
 class Days:
@@ -118,9 +124,8 @@ class Days:
         assert self.raising.model.facts.network
         floor = self.raising.model.facts.network.evidence_floor
         evidence = pl.concat(evidence_of(part, floor) for part in traffic.scored())
-        self._scored[day] = _Scored(
-            evidence, self._citable(traffic, evidence), traffic.tally.spells
-        )
+        kept = (_apart(frame) for frame in (evidence, self._citable(traffic, evidence)))
+        self._scored[day] = _Scored(next(kept), next(kept), traffic.tally.spells)
         self.dirty.discard(day)
 
     def _citable(self, traffic: Traffic, evidence: pl.DataFrame) -> pl.DataFrame:

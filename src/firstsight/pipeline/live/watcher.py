@@ -1,6 +1,8 @@
 """The loop: read a batch, keep it, and score whenever there is time."""
 
+import errno
 import logging
+import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -203,6 +205,8 @@ class Watcher:
                     log.info("Writing works again.")
                 return result
             except (StoreError, sqlite3.OperationalError, OSError) as error:
+                if not _will_pass(error):
+                    raise
                 if not waited:
                     log.warning("Waiting until writing works again: %s", error)
                 waited = True
@@ -211,6 +215,16 @@ class Watcher:
                 if not isinstance(error, StoreError):  # a tally may be half made
                     self._filing.days.reset()
                 work = work if again else self._filing.days.reset  # type: ignore[assignment]
+
+
+def _will_pass(error: BaseException) -> bool:
+    """A full disk or a busy store. Waiting would not mend anything else."""
+    cause = error.__cause__ or error
+    if isinstance(cause, sqlite3.Error):
+        codes = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY)
+        return getattr(cause, "sqlite_errorcode", 0) & 0xFF in codes
+    # By its words, since Polars passes on no error number.
+    return any(os.strerror(code) in str(cause) for code in (errno.ENOSPC, errno.EDQUOT))
 
 
 @contextmanager
