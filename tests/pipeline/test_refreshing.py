@@ -74,3 +74,18 @@ def test_too_few_days_is_said(running):
     for day in list(store.flows.days())[:3]:
         store.flows.drop(day)
     assert refresh(store, folder) == (False, ["It takes 3 whole days in the store, which has 1."])
+
+
+def test_detect_neither_doubles_nor_overwrites_the_incidents_of_watched_days(running):
+    store, folder, beacon, poller = running
+    judge(store, poller, "suppress")
+    before = store.incidents.since(0)
+    later = pl.concat([BEACON[300:], POLLER[300:]])
+    listed = keep(firstsight.detect(later, folder), store.path).incidents
+    assert [incident.host for incident in listed] == ["10.20.1.22"]
+    assert listed[0].id != beacon
+    assert store.incidents.since(0) == before
+
+    unwatched = BEACON.with_columns(pl.col("start").dt.offset_by("30d"))
+    [added] = keep(firstsight.detect(unwatched, folder), store.path).incidents
+    assert store.incidents.get(added.id)
