@@ -61,3 +61,15 @@ def test_what_is_not_our_store_is_refused_and_left_alone(tmp_path, store):
         with pytest.raises(FirstsightError, match=cause):
             Store(path)
         assert path.read_bytes() == before
+
+
+def test_damage_inside_a_value_is_one_line(store):
+    store.flows.add(flows([0, 1]))
+    store.incidents.put([incident("a", 7)], 5)
+    store.verdicts.add(incident("a", 7), "benign")
+    for table, column in (("segments", "parquet"), ("stories", "body"), ("verdicts", "body")):
+        store.sql.execute(f"UPDATE {table} SET {column} = substr({column}, 1, 50)")
+    [day] = store.flows.days()
+    for read in (lambda: [*store.flows.read(day)], store.incidents.queue, store.verdicts.standing):
+        with pytest.raises(FirstsightError, match=r"s\.db: is damaged"):
+            read()

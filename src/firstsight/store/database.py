@@ -8,6 +8,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from polars.exceptions import ComputeError
+from pydantic import ValidationError
+
 from firstsight.errors import InputError
 
 APPLICATION = 0x46535431
@@ -72,6 +75,15 @@ class Database:
     def explain(self, error: BaseException | None) -> None:
         if isinstance(error, sqlite3.Error):
             raise StoreError(self.path, f"cannot be used as a store: {error}") from error
+
+    @contextmanager
+    def decoding(self, what: str) -> Iterator[None]:
+        """SQLite does not notice damage inside a value. Waiting cannot mend it: no `StoreError`."""
+        try:
+            yield
+        except (ValidationError, ComputeError) as error:
+            cause = f"is damaged: {what} cannot be read. Go back to a copy, or start a new store"
+            raise InputError(self.path, cause) from error
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -50,9 +50,11 @@ class Flows:
         numbers = "SELECT number FROM segments WHERE day = ? AND kept <= ? ORDER BY number"
         for number in self._db.rows(numbers, [day, kept]):
             for (packed,) in self._db.rows("SELECT parquet FROM segments WHERE number = ?", number):
-                flows = pl.scan_parquet(packed)
-                flows = flows if where is None else flows.filter(where)
-                yield flows.select(columns or pl.all()).collect()
+                with self._db.decoding("some of its flows"):
+                    flows = pl.scan_parquet(packed)
+                    flows = flows if where is None else flows.filter(where)
+                    found = flows.select(columns or pl.all()).collect()
+                yield found
 
     def drop(self, day: int) -> None:
         """Forget a day, but for the hosts of confirmed attacks: a new model is checked on them."""

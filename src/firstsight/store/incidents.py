@@ -120,7 +120,8 @@ class Incidents:
 
     def _entries(self, table: str, rest: str, given: Sequence[Any]) -> Iterator[Entry]:
         for body, *others in self._db.rows(f"{_ENTRY.format(table)} {rest}", given):
-            values = [Incident.model_validate_json(body), *others]
+            with self._db.decoding("an incident"):
+                values = [Incident.model_validate_json(body), *others]
             yield Entry(**dict(zip(Entry.model_fields, values, strict=True)))
 
 

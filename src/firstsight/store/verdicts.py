@@ -60,7 +60,8 @@ class Verdicts:
 
     def _where(self, test: str, value: object) -> list[Verdict]:
         query = f"SELECT number, body FROM verdicts WHERE {test} ORDER BY number"
-        return [
-            Verdict.model_validate_json(body).model_copy(update={"number": number})
-            for number, body in self._db.rows(query, [value])
-        ]
+        with self._db.decoding("a verdict"):
+            return [
+                Verdict.model_validate_json(body).model_copy(update={"number": number})
+                for number, body in self._db.rows(query, [value])
+            ]
