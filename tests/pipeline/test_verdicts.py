@@ -11,6 +11,7 @@ from firstsight.features.behaviours import BEHAVIOURS
 from firstsight.incidents.incident import Incident, Sighting
 from firstsight.pipeline import verdicts
 from firstsight.pipeline.verdicts import agent, file_incidents, judge, teaching, undo
+from firstsight.pipeline.verdicts.scopes import described
 from firstsight.store import Store
 
 THRESHOLD = 5.0
@@ -127,7 +128,7 @@ def test_suppression_covers_its_scope_and_nothing_more(store, monkeypatch):
 
 def test_suppressing_a_table_incident_spares_the_others(store):
     file(store, *(made(id, host=None, peers=[], services=[], features={}) for id in "ab"))
-    judge(store, "a", "suppress")
+    assert described(judge(store, "a", "suppress")) == "incident a; kind beacon"
     assert statuses(store, "suppressed") == {"a"}
 
 

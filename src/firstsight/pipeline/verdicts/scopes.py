@@ -74,7 +74,11 @@ def outgrown(incident: Incident, benign: Verdict) -> str | None:
 
 
 def described(suppression: Verdict) -> str:
-    return "; ".join(
-        f"{facet} {words.listing(sorted(values(suppression.incident, facet) or ()), 3)}"
+    incident = suppression.incident
+    told = {
+        facet: f"{facet} {words.listing(sorted(values(incident, facet) or ()), 3)}"
         for facet in suppression.scope
-    )
+    }
+    if "host" in told and not (incident.host or incident.host_name):
+        told["host"] = f"incident {incident.id}"
+    return "; ".join(told.values())
