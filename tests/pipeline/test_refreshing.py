@@ -35,12 +35,14 @@ def raises(traffic, folder):
 
 
 @pytest.mark.parametrize("confirmed", [False, True], ids=["open", "confirmed"])
-def test_a_refresh_absorbs_what_is_benign_but_no_incident(running, confirmed):
+def test_a_refresh_absorbs_what_is_benign_but_no_incident(running, confirmed, caplog):
+    caplog.set_level("INFO")
     store, folder, beacon, poller = running
     judge(store, poller, "benign")
     if confirmed:
         judge(store, beacon, "attack")
     assert refresh(store, folder).promoted
+    assert "data frame" not in caplog.text
     assert raises(BEACON, folder)
     assert not raises(POLLER, folder)
     restore(store, folder)

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+FRAME = "the data frame"
+
 Input: TypeAlias = Union[str, Path, pl.DataFrame, "pandas.DataFrame"]
 PATIENCE = 2
 """Seconds for which rows are held to make a chunk, so that a slow pipe still gives output."""
@@ -97,7 +99,8 @@ class Source:
         if not self._reported:
             self._reported = True
             origin = self.files[0] if len(jobs) == 1 else count(len(jobs), "file")
-            log.info("Read %s from %s", count(total, noun), origin)
+            if origin != FRAME:  # its caller knows its size, and may be `refresh`
+                log.info("Read %s from %s", count(total, noun), origin)
             if overlap and overlap.dropped:
                 log.info("Dropped %s that an earlier file also holds", count(overlap.dropped, noun))
             naming.report(total)
@@ -252,7 +255,7 @@ def _file(path: str, options: ReadOptions) -> _Part:
 
 
 def _frame(given: "pl.DataFrame | pandas.DataFrame", options: ReadOptions) -> _Part:
-    name = "the data frame"
+    name = FRAME
     try:
         if isinstance(given, pl.DataFrame):
             frame = given
