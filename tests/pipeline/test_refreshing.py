@@ -5,6 +5,7 @@ from made import flows
 
 import firstsight
 from firstsight import LearnOptions, Model
+from firstsight.incidents.captions import all_clear
 from firstsight.pipeline.keeping import keep
 from firstsight.pipeline.refreshing import refresh, restore
 from firstsight.pipeline.verdicts import judge
@@ -91,3 +92,11 @@ def test_detect_neither_doubles_nor_overwrites_the_incidents_of_watched_days(run
     unwatched = BEACON.with_columns(pl.col("start").dt.offset_by("30d"))
     [added] = keep(firstsight.detect(unwatched, folder), store.path).incidents
     assert store.incidents.get(added.id)
+
+
+def test_a_list_that_verdicts_emptied_is_not_called_clear(running):
+    store, folder, _, poller = running
+    judge(store, poller, "suppress")
+    findings = keep(firstsight.detect(POLLER, folder), store.path)
+    assert not findings.incidents
+    assert all_clear(findings).startswith("Verdicts set aside 1 incident. Nothing else scored")

@@ -28,7 +28,9 @@ def headline(findings: Findings) -> str:
 
 def all_clear(findings: Findings) -> str:
     """What an empty list means."""
-    nothing = "Nothing else" if findings.silenced else "Nothing"
+    nothing = "Nothing else" if findings.silenced or findings.set_aside else "Nothing"
+    if findings.set_aside:
+        nothing = f"Verdicts set aside {words.count(findings.set_aside, 'incident')}. {nothing}"
     return f"{nothing} scored above the threshold of {findings.threshold:,.1f}."
 
 

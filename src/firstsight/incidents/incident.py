@@ -128,6 +128,8 @@ class Findings(BaseModel):
     """The score above which an incident is raised."""
     silenced: int = 0
     """Suspicious flows that the allow-list kept out of the incidents."""
+    set_aside: int = 0
+    """Incidents that a store's verdicts kept off the list."""
     activity: list[tuple[datetime, int]] = []
     """All flows per step from `start` to `end`, in at most 240 equal steps."""
 

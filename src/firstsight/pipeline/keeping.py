@@ -43,7 +43,7 @@ def keep(
     incidents = [e.incident.model_copy(update={"rank": n}) for n, e in enumerate(standing, 1)]
     if hidden := len(entries) - len(standing):
         log.info("Verdicts in the store set aside %s.", words.count(hidden, "incident"))
-    return findings.model_copy(update={"incidents": incidents})
+    return findings.model_copy(update={"incidents": incidents, "set_aside": hidden})
 
 
 def _touches(incident: Incident, days: Iterable[int]) -> bool:
