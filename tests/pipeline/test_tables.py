@@ -108,3 +108,9 @@ def test_the_middle_of_centred_columns_is_ordinary_and_their_edge_is_not():
     normal = np.random.default_rng(0).normal(size=(2000, 4))
     detector = firstsight.TableDetector(false_alarm_rate=0.01).fit(normal)
     assert detector.predict([[0, 0, 0, 0], [6, 0.5, 0.5, 0.5]]).tolist() == [0, 1]
+
+
+def test_another_tables_incident_has_another_id(table_model):
+    tables = (table(5, seed=n).with_columns(wait=5000.0) for n in (1, 1, 2))
+    one, same, other = (firstsight.detect(rows, table_model).incidents[0].id for rows in tables)
+    assert one == same != other

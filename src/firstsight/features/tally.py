@@ -139,10 +139,9 @@ class Tally:
         step = ceil(SHARDS / ceil(rows / PART_ROWS))
         for low in range(0, SHARDS, step):
             shards = pl.col("shard").is_between(low, low + step - 1)
-            totals = self._totals.scan().filter(shards).group_by("key").agg(_MERGE).collect()
-            if _big(totals):
-                rank = pl.col("key").rank("ordinal").over(HOST_DAY)
-                totals = totals.filter(rank <= MOST_CONVERSATIONS)
+            totals = (
+                _capped(self._totals.scan().filter(shards)).group_by("key").agg(_MERGE).collect()
+            )
             if len(totals):
                 yield totals, shards
 
@@ -154,6 +153,19 @@ class Tally:
 def _shown(end: str) -> list[pl.Expr]:
     pair = pl.col(f"{end}_name").str.splitn(" ", 2).struct
     return [pl.coalesce(pair[0], f"{end}_ip", end).alias(f"{end}_ip"), pair[1].alias(f"{end}_name")]
+
+
+def _capped(totals: pl.LazyFrame) -> pl.LazyFrame:
+    """Evict by keys alone, before the rest of a vast scan's rows is ever in memory."""
+    crowded = totals.group_by("shard").len().filter(pl.col("len") > MOST_CONVERSATIONS).collect()
+    if crowded.is_empty():
+        return totals
+    day = key_of(*HOST_DAY).alias("day")
+    suspects = totals.filter(pl.col("shard").is_in(crowded["shard"].implode()))
+    keys = suspects.select(day, "key").collect(engine="streaming")
+    lowest = pl.col("key").unique().bottom_k(MOST_CONVERSATIONS)
+    days, limits = keys.group_by("day").agg(lowest.max())
+    return totals.filter(pl.col("key") <= day.replace_strict(days, limits, default=pl.col("key")))
 
 
 def _big(totals: pl.DataFrame) -> bool:

@@ -37,9 +37,11 @@ def incidents_of(
         how = f"most in {odd[0]}" if odd else "in the mix of values"
         reasons = [_reason(top["row"], n, cells[top["at"], n], facts) for n in odd[:REASONS]]
         ids = group["id"][:MOST_ROWS].to_list() if "id" in group else []
+        # By its rows' cells, so that a verdict on one table's alerts does not cover another's.
+        content = cells[group["at"]].write_csv()
         incidents.append(
             Incident(
-                id=hashlib.sha256("".join(odd[:1]).encode()).hexdigest()[:10],
+                id=hashlib.sha256(content.encode()).hexdigest()[:10],
                 rank=rank,
                 score=round(top["score"], 2),
                 kind="unusual",

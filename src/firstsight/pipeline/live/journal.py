@@ -65,7 +65,8 @@ class Journal:
         """How many flows have been read, and when the newest of the last batch began."""
         for kind, packed in store.sql.execute("SELECT kind, parquet FROM notes ORDER BY number"):
             add = self.alerts.append if kind == "alerts" else getattr(self.book, f"add_{kind}")
-            add(pl.read_parquet(packed))
+            with self._store.decoding("a record of names or alerts"):
+                add(pl.read_parquet(packed))
             self._notes.clear()
         self._written = 0
 
@@ -112,7 +113,8 @@ class Journal:
                 if len(numbers := [row[2] for row in rows]) > 1:
                     take = f"DELETE FROM {table} WHERE number = ? RETURNING parquet"
                     parts = (pl.read_parquet(self._store.rows(take, [n])[0][0]) for n in numbers)
-                    merged = pl.concat(parts, how="vertical_relaxed")
+                    with self._store.decoding("a segment of flows or names"):
+                        merged = pl.concat(parts, how="vertical_relaxed")
                     if name:
                         self._note(name, merged)
                     else:
