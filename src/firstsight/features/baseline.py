@@ -79,8 +79,8 @@ class Baseline:
                 talks,
                 [pl.len().alias("near_count"), most("near_", "spells", "timed", "flows")],
             ),
-            (HOST_SERVICE, services, [most("own_", "peers", "failed_peers", "total", "biggest")]),
-            (HOST_BAND, bands, [most("band_", "ports", "sweep", "widest", "peers")]),
+            (HOST_SERVICE, services, [most("own_", "peers", "failed_peers")]),
+            (HOST_BAND, bands, [most("band_", "ports", "sweep", "widest")]),
         ]
         lookups = [
             (keys, table.group_by(key_of(*keys).alias("lookup")).agg(values))
@@ -91,8 +91,8 @@ class Baseline:
         usual = [
             (SERVICE, talks, "usual_", _AMOUNTS, one_in_ten),
             (HOST_BAND, talks.filter("high"), "band_", _AMOUNTS, one_in_ten),
-            (SERVICE, services, "usual_", ("peers", "failed_peers", "total"), pl.lit(many)),
-            (BAND, bands, "usual_", ("ports", "sweep"), pl.lit(many)),
+            (SERVICE, services, "usual_", ("peers", "failed_peers"), pl.lit(many)),
+            (BAND, bands, "usual_", ("sweep",), pl.lit(many)),
         ]
         for keys, table, prefix, names, k in usual:
             ranked = table.select(key_of(*keys).alias("lookup"), *names).with_columns(
@@ -122,7 +122,6 @@ def _daily(part: pl.DataFrame) -> dict[str, pl.DataFrame]:
         peers=pl.len(),
         failed_peers=(pl.col("failed") == pl.col("flows")).sum(),
         total=pl.col("flows").sum(),
-        biggest=pl.col("sent").max(),
     )
     day = ("window", *HOST_BAND)
     sweeps = talks.group_by(*day, "peer").len().group_by(day).agg(sweep=pl.col("len").max())
