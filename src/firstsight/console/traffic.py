@@ -14,7 +14,7 @@ from firstsight.console.site import Opened, Served
 from firstsight.console.triage import entry_of
 from firstsight.features.baseline import HOST_SERVICE, Baseline
 from firstsight.features.directory import Directory
-from firstsight.features.keys import CONVERSATION, NO_PORT, keyed
+from firstsight.features.keys import CONVERSATION, keyed, service_name
 from firstsight.model import Model
 from firstsight.store import Store
 
@@ -110,10 +110,9 @@ def _usage(own: pl.DataFrame, host: str, model: Model | None) -> tuple[list[Usag
     tables = model.memory.tables if model and isinstance(model.memory, Baseline) else {}
     # Inside the network a conversation is its client's, so the server sees it from the far end.
     mine = c("host_ip") == host
-    port = pl.when(c("port") != NO_PORT).then("port")
     talks = talks.with_columns(
         name=pl.when(mine).then(pl.coalesce("peer_name", "peer_ip")).otherwise("host_ip"),
-        service=pl.concat_str("protocol", port, separator="/", ignore_nulls=True),
+        service=service_name(c("port")),
     )
 
     def busiest(among: pl.DataFrame, keys: tuple[str, ...], table: str, most: str) -> list[Usage]:

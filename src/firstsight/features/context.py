@@ -11,9 +11,9 @@ from firstsight.features import behaviours, expectations
 from firstsight.features.baseline import Baseline
 from firstsight.features.behaviours import BEHAVIOURS
 from firstsight.features.encoding import encode
-from firstsight.features.keys import DIRECTIONS, key_of
+from firstsight.features.keys import DIRECTIONS
 from firstsight.features.rows import Column, Rows
-from firstsight.features.tally import Tally
+from firstsight.features.tally import SERVED, Tally
 
 _FACTS = (
     "flows", "spells", "clockwork", "sameness", "failure", "foreign", "rare_service", "new",
@@ -36,8 +36,7 @@ def in_context(tally: Tally, baseline: Baseline) -> Iterator[pl.DataFrame]:
         return
     watched, crowds = tally.watched(), tally.crowds()
     for part in tally.conversations():
-        served = key_of("window", "direction", "peer", "protocol", "port")
-        part = part.with_columns(served=served).join(crowds, on="served", how="left")
+        part = part.with_columns(SERVED).join(crowds, on="served", how="left")
         part = part.join(watched, on="window").with_columns(c("crowd").fill_null(1))
         yield features(part, baseline)
 

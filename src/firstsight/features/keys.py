@@ -28,6 +28,21 @@ _ENDS = ("ip", "port", "bytes", "name", "device")
 c = pl.col
 
 
+FLOW_PORT = pl.when(c("protocol") == "icmp").then("src_port").otherwise("dst_port")
+"""What names a flow's service: the server's port, or for ICMP the type."""
+
+
+def day_of(time: pl.Expr) -> pl.Expr:
+    """The window that a time falls in, as days since 1970."""
+    return (time.dt.epoch("us") // WINDOW_US).alias("day")
+
+
+def service_name(port: pl.Expr) -> pl.Expr:
+    """Such as "tcp/443", or the protocol alone where there is no port."""
+    known = pl.when(port >= 0).then(port)
+    return pl.concat_str("protocol", known, separator="/", ignore_nulls=True)
+
+
 def key_of(*names: str) -> pl.Expr:
     """A 64-bit key of these columns. It holds for one run: Polars may hash anew each release."""
     return pl.struct(*names).hash()
@@ -49,7 +64,6 @@ def keyed(flows: pl.DataFrame, home: Sequence[Network], directory: Directory) ->
 
     nameless = pl.lit(None, pl.String)
     domain = directory.domain(c("dst_ip"), c("domain")) if directory.has_names else nameless
-    port = pl.when(c("protocol") == "icmp").then("src_port").otherwise("dst_port")
     return (
         flows.with_columns(domain=registered(flows["dst_name"]), asked=registered(flows["query"]))
         .lazy()
@@ -74,8 +88,8 @@ def keyed(flows: pl.DataFrame, home: Sequence[Network], directory: Directory) ->
                 directory.device(c("peer_ip"), end("device", home=False)),
                 "peer_ip",
             ),
-            port=port.cast(pl.Int32).fill_null(NO_PORT),
-            window=(c("start").dt.epoch("us") // WINDOW_US).cast(pl.Int32),
+            port=FLOW_PORT.cast(pl.Int32).fill_null(NO_PORT),
+            window=day_of(c("start")).cast(pl.Int32),
         )
         .with_columns(key=key_of("window", *CONVERSATION, "mark"))
         .collect()

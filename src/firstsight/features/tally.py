@@ -24,6 +24,8 @@ MOST_CONVERSATIONS = 250_000
 PART_ROWS = 1_500_000
 SHARDS = 4096
 HOST_DAY = ("window", "direction", "host")
+SERVED = key_of("window", "direction", "peer", "protocol", "port").alias("served")
+"""What `Tally.crowds` counts hosts by."""
 SIZE_STEPS = 64
 """Flow sizes are summed as whole 64ths of their natural logarithm."""
 
@@ -110,8 +112,7 @@ class Tally:
         """How many hosts dealt with a peer on one service and day, where more than one did."""
         found = Spool()
         for totals, _ in self._parts():
-            served = key_of("window", "direction", "peer", "protocol", "port").alias("served")
-            found.append(totals.group_by(served).agg(crowd=pl.len()))
+            found.append(totals.group_by(SERVED).agg(crowd=pl.len()))
         counts = found.scan().group_by("served").agg(pl.col("crowd").sum())
         return counts.filter(pl.col("crowd") > 1).collect()
 

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from firstsight.features.behaviours import BEHAVIOURS
+from firstsight.features.keys import service_name
 from firstsight.maths.tails import blurred_threshold
 from firstsight.model.manifest import NetworkFacts
 
@@ -29,7 +30,7 @@ FINDING = (*INCIDENT, "actor", "kind", "subject")
 
 c = pl.col
 _PORT = pl.when(c("port") >= 0).then("port")
-SERVICE = pl.concat_str("protocol", _PORT, separator="/", ignore_nulls=True)
+SERVICE = service_name(c("port"))
 
 
 def evidence_of(scored: pl.DataFrame, floor: float) -> pl.DataFrame:

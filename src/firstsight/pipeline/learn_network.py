@@ -75,12 +75,11 @@ def learn_network(flows: Spool, options: LearnOptions) -> Model:
     before, after = _habits(earlier), _habits(later)
     known = attacks.flows
     attacks.merge(earlier)
-    count = SYNTHETIC_ATTACKS if options.synthetic else 0
-    made = attack_rows(pl.concat(parents), after, max(count, 1), options.seed)[
-        : None if count else 0
-    ]
     taught = _sample(in_context(attacks, after), random)
     held_back, held_family = _sample(in_context(later, before), random)
+    made = held_back[:0]
+    if options.synthetic:
+        made = attack_rows(pl.concat(parents), after, SYNTHETIC_ATTACKS, options.seed)
     spare = made.starts().cumsum() % 4 == 0
     lesson = Lesson(*taught, made[~spare], Lesson(held_back, held_family, made[spare]))
     ensemble = Ensemble.fit(lesson, options.members or MEMBERS, options.settings, options.seed)

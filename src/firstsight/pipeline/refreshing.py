@@ -9,7 +9,7 @@ import polars as pl
 
 from firstsight import words
 from firstsight.errors import FirstsightError, InputError
-from firstsight.features.keys import WINDOW_US
+from firstsight.features.keys import FLOW_PORT, WINDOW_US, service_name
 from firstsight.incidents.incident import Incident
 from firstsight.incidents.network import MOST_NAMED
 from firstsight.model import Model
@@ -103,10 +103,8 @@ def _part_of(incident: Incident) -> pl.Expr:
         return own & listed & during
     listed |= c("dst_name").is_in(incident.peer_names)
     if incident.peer_count > len(incident.peers):
-        port = pl.when(c("protocol") == "icmp").then("src_port").otherwise("dst_port")
-        service = pl.concat_str("protocol", port, separator="/", ignore_nulls=True)
         many = len(incident.services) >= MOST_NAMED
-        listed |= during & (service.is_in(incident.services) | many)
+        listed |= during & (service_name(FLOW_PORT).is_in(incident.services) | many)
     return own & listed
 
 

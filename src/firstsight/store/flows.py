@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
-from firstsight.features.keys import WINDOW_US
+from firstsight.features.keys import WINDOW_US, day_of
 from firstsight.store.database import Database
 from firstsight.store.incidents import Incidents
 
@@ -21,7 +21,7 @@ class Flows:
 
     def add(self, flows: pl.DataFrame, kept: bool = False) -> None:
         """`flows` are in the flow schema, with `row`."""
-        day = pl.col("start").dt.epoch("us") // WINDOW_US
+        day = day_of(pl.col("start"))
         days = flows.with_columns(day=day).partition_by("day", as_dict=True, include_key=False)
         with self._db.transaction():
             for (number,), part in days.items():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from firstsight.errors import FirstsightError
-from firstsight.features.keys import WINDOW_US
+from firstsight.features.keys import day_of
 from firstsight.features.tally import Tally
 from firstsight.incidents import matching, network
 from firstsight.incidents.evidence import evidence_of
@@ -23,10 +23,6 @@ OPEN_DAYS = 2
 GATHERED = 100_000
 
 c = pl.col
-
-
-def day_of(time: pl.Expr) -> pl.Expr:
-    return (time.dt.epoch("us") // WINDOW_US).alias("day")
 
 
 class _Scored(NamedTuple):

@@ -7,13 +7,14 @@ from pathlib import Path
 import polars as pl
 
 from firstsight.errors import FirstsightError, InputError
+from firstsight.features.keys import day_of
 from firstsight.incidents import drift
 from firstsight.incidents.allow import AllowList
 from firstsight.incidents.evidence import KINDS
 from firstsight.incidents.incident import Incident
 from firstsight.model import Model
 from firstsight.pipeline.live import retention
-from firstsight.pipeline.live.days import Days, day_of
+from firstsight.pipeline.live.days import Days
 from firstsight.pipeline.live.journal import NAME_DAYS, Journal
 from firstsight.pipeline.live.options import WatchOptions
 from firstsight.pipeline.live.silence import withdraw
