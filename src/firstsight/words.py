@@ -1,6 +1,7 @@
 """Numbers, times and untrusted text, as a person reads them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 
 def count(number: float, noun: str, plural: str | None = None) -> str:
@@ -35,3 +36,23 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 def printable(text: str) -> str:
     """Spell out control characters, so that text from a log cannot drive a terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def first_fault(
+    faults: Iterable[Mapping[str, Any]], keys: Iterable[str] = ()
+) -> tuple[tuple[int | str, ...], str]:
+    """The place and the cause of one of pydantic's `errors()`. `keys` are those that exist."""
+    # A misspelt key also leaves one missing, and the misspelling is the cause.
+    first = min(faults, key=lambda fault: fault["type"] != "extra_forbidden")
+    known = listing(keys, most=99)
+    causes = {
+        "extra_forbidden": f"unknown key; the keys are {known}" if known else "unknown key",
+        "missing": "is missing",
+    }
+    return first["loc"], causes.get(first["type"], first["msg"].removeprefix("Value error, "))
+
+
+def fault(faults: Iterable[Mapping[str, Any]], keys: Iterable[str] = ()) -> str:
+    """`first_fault` as one line, such as "seed: Input should be a valid integer"."""
+    place, cause = first_fault(faults, keys)
+    return printable(": ".join(filter(None, [".".join(map(str, place)), cause])))
