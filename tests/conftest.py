@@ -2,6 +2,7 @@ import os
 
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
+import clusters
 import pytest
 from made import table
 
@@ -22,3 +23,9 @@ def office_model(office):
 @pytest.fixture(scope="session")
 def table_model():
     return firstsight.learn(table(4000), options=firstsight.LearnOptions(false_alarm_rate=0.02))
+
+
+@pytest.fixture(scope="session")
+def dask_cluster(tmp_path_factory):
+    with clusters.running(tmp_path_factory.mktemp("dask")) as cluster:
+        yield cluster

@@ -2,10 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 class FirstsightError(Exception):
     """Something that the user can mend. The message is one line that names the cause."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Come back from a cluster's worker as the same line, whatever `__init__` takes."""
+        return Exception.__new__, (type(self), *self.args), self.__dict__
 
 
 class InputError(FirstsightError):
@@ -16,13 +21,13 @@ class InputError(FirstsightError):
 
 
 @contextmanager
-def needing(what: str) -> Iterator[None]:
-    """Wrap imports from the `lab` extra, so that their absence names the install command."""
+def needing(what: str, extra: str = "lab") -> Iterator[None]:
+    """Wrap imports from an extra, so that their absence names the install command."""
     try:
         yield
     except ModuleNotFoundError as error:
         if (error.name or "").startswith("firstsight"):
             raise
         raise FirstsightError(
-            f'{what} needs {error.name}; run `pip install ".[lab]"` in the firstsight clone'
+            f'{what} needs {error.name}; run `pip install ".[{extra}]"` in the firstsight clone'
         ) from error

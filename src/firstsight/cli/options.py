@@ -100,6 +100,14 @@ StoreFile = Annotated[
     Path,
     typer.Option("--store", metavar="FILE", help="The SQLite store of incidents and verdicts."),
 ]
+Cluster = Annotated[
+    str | None,
+    typer.Option(
+        "--cluster",
+        metavar="ADDRESS",
+        help="Run on the workers of this Dask scheduler, like tcp://127.0.0.1:8786.",
+    ),
+]
 _READING: dict[str, tuple[object, object]] = {
     "timezone": (Timezone, "UTC"),
     "date_order": (DateOrder, None),

@@ -1,0 +1,26 @@
+"""Run a function over items: inline, on threads, or on the workers of a Dask cluster."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from firstsight.cluster.local import Threads, Workers, ahead
+from firstsight.errors import needing
+
+__all__ = ["HERE", "Workers", "ahead", "workers"]
+
+HERE = Workers()
+
+
+@contextmanager
+def workers(address: str | None, threads: int = 1) -> Iterator[Workers]:
+    """The workers of the Dask scheduler at `address`, or without one, `threads` of this process."""
+    if address is not None:
+        with needing("a cluster", extra="cluster"):
+            from firstsight.cluster.remote import connected
+        with connected(address) as remote:
+            yield remote
+    elif threads > 1:
+        with Threads(threads) as local:
+            yield local
+    else:
+        yield HERE

@@ -1,0 +1,93 @@
+"""The ordered, bounded loop that all workers share, and the workers of this process."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
+from typing import Any, Self, TypeVar
+
+T = TypeVar("T")
+_END: Any = object()
+
+
+class Workers:
+    """Runs each task inline. A subclass says where else to start one, and how many at once."""
+
+    remote = False
+
+    def map(
+        self, function: Callable[..., T], items: Iterable[Any], *shared: Any
+    ) -> Generator[T, None, None]:
+        """Yield `function(item, *shared)` in the items' order, drawing only a few items ahead.
+
+        A task may run twice and beside others, so it must not change what it is given. A shared
+        value is sent to a cluster once: a later change to it would not arrive.
+        """
+        flying: deque[Future[Any]] = deque()
+        try:
+            for item in items:
+                flying.append(self._start(function, item, shared))
+                del item
+                while len(flying) >= self._window():
+                    yield self._take(flying.popleft())
+            while flying:
+                yield self._take(flying.popleft())
+        finally:
+            for task in flying:
+                task.cancel()
+
+    def _window(self) -> int:
+        return 1
+
+    def _start(
+        self, function: Callable[..., Any], item: Any, shared: tuple[Any, ...]
+    ) -> Future[Any]:
+        done: Future[Any] = Future()
+        done.set_result(function(item, *shared))
+        return done
+
+    def _take(self, running: Future[Any]) -> Any:
+        return running.result()
+
+
+class Threads(Workers):
+    """Threads of this process, for work that lets go of the interpreter's lock."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads, self._pool = threads, ThreadPoolExecutor(threads)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def _window(self) -> int:
+        return self._threads + 1
+
+    def _start(
+        self, function: Callable[..., Any], item: Any, shared: tuple[Any, ...]
+    ) -> Future[Any]:
+        return self._pool.submit(copy_context().run, function, item, *shared)
+
+
+def ahead(items: Iterable[T], depth: int = 1) -> Generator[T, None, None]:
+    """Make up to `depth` next items on a thread while the caller works on this one.
+
+    Closing waits for the item being made, so that its source can be closed next. Do not use this
+    on a pipe: that wait could be endless.
+    """
+    source, context, thread = iter(items), copy_context(), ThreadPoolExecutor(1)
+
+    def order() -> Future[T]:
+        return thread.submit(lambda: context.run(next, source, _END))
+
+    try:
+        coming = deque(order() for _ in range(depth))
+        while coming[0].result() is not _END:
+            coming.append(order())
+            yield coming.popleft().result()
+    finally:
+        thread.shutdown(cancel_futures=True)
+        if isinstance(source, Generator):
+            context.run(source.close)
