@@ -1,11 +1,33 @@
 """Writing that either finishes or leaves what was there before."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from firstsight.errors import InputError
+
+DRAFT = ".firstsight-"
+"""How the hidden folder begins in which a file is written."""
+
+
+def check_writable(target: Path) -> None:
+    """Refuse a file that `replacing` could not write, so that no work is done for nothing."""
+    with _writing(target):
+        if target.is_dir():
+            raise InputError(target, "is a folder; name a file to write")
+        if not _is_device(target):
+            check_folder(_real(target).parent, target)
+
+
+def check_folder(folder: Path, target: Path) -> None:
+    """Refuse `target` unless a file can be made in `folder`, which need not exist yet."""
+    with _writing(target):
+        real = _real(folder)
+        nearest = next(place for place in (real, *real.parents) if place.exists())
+        with tempfile.TemporaryFile(buffering=0, dir=nearest, prefix=DRAFT) as trial:
+            trial.write(b"\0")  # a full disk still has room for an empty file
 
 
 @contextmanager
@@ -14,20 +36,37 @@ def replacing(target: Path) -> Iterator[Path]:
 
     A device or pipe, such as /dev/stdout, cannot be replaced and is yielded as it is.
     """
-    if target.is_dir():
-        raise InputError(target, "is a folder; name a file to write")
-    if target.exists() and not target.is_file():
-        yield target
-        return
-    real = target.resolve()
-    try:
+    check_writable(target)
+    with _writing(target):
+        if _is_device(target):
+            yield target
+            return
+        real = _real(target)
         real.parent.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(dir=real.parent, prefix=".firstsight-")
+        with tempfile.TemporaryDirectory(dir=real.parent, prefix=DRAFT) as folder:
+            draft = Path(folder) / real.name
+            yield draft
+            if real.exists():
+                draft.chmod(real.stat().st_mode)
+            draft.replace(real)
+
+
+def _is_device(target: Path) -> bool:
+    return target.exists() and not target.is_file()
+
+
+def _real(target: Path) -> Path:
+    try:
+        return Path(os.path.realpath(target, strict=True))
+    except FileNotFoundError:
+        return target.resolve()
+
+
+@contextmanager
+def _writing(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
     except OSError as error:
-        raise InputError(target, f"cannot be written: {error.strerror}") from error
-    with scratch as folder:
-        draft = Path(folder) / real.name
-        yield draft
-        if real.exists():
-            draft.chmod(real.stat().st_mode)
-        draft.replace(real)
+        raise InputError(target, f"cannot be written: {error.strerror or error}") from error

@@ -14,8 +14,7 @@ from polars.io.plugins import register_io_source
 
 from firstsight.errors import InputError
 from firstsight.files import replacing
-
-_FORMULA = r"^(\s*[=+@-]|[\t\r])"
+from firstsight.read.csv_table import FORMULA
 
 
 def write(chunks: Iterable[pl.DataFrame], target: Path | str) -> int:
@@ -39,13 +38,8 @@ def write(chunks: Iterable[pl.DataFrame], target: Path | str) -> int:
         writer = _WRITERS.get(path.suffix.lower(), _csv if device else None)
         if writer is None:
             raise InputError(path, "must end in .csv, .parquet or .jsonl, which sets its format")
-        try:
-            with draft.open("wb") as file:
-                writer(counted(), file)
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            raise InputError(path, f"cannot be written: {error.strerror or error}") from error
+        with draft.open("wb") as file:
+            writer(counted(), file)
     return rows
 
 
@@ -57,7 +51,7 @@ def _with_iso_times(chunk: pl.DataFrame) -> pl.DataFrame:
 def _defused(text: pl.Expr) -> pl.Expr:
     """A leading apostrophe makes a spreadsheet show a formula instead of running it."""
     harmless = (text == "-") | text.str.contains(r"^[-+][0-9.]+$")
-    return pl.when(text.str.contains(_FORMULA) & ~harmless).then("'" + text).otherwise(text)
+    return pl.when(text.str.contains(f"^{FORMULA}") & ~harmless).then("'" + text).otherwise(text)
 
 
 def _csv(chunks: Iterator[pl.DataFrame], file: IO[bytes]) -> None:

@@ -36,7 +36,7 @@ def test_flags_beat_the_documented_file_which_beats_the_preset(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("sed = 1", "sed: no such option"),
+        ("sed = 1", "sed: unknown key; the keys are label"),
         ("[settings.trees]\nleafs = 3", "trees.leafs"),
         ("[settings.tree]\nleaves = 3", "no detector called 'tree'"),
         ("members = [", "s.toml"),

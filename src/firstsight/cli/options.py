@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 Inputs = Annotated[
     list[str],
-    typer.Argument(metavar="INPUT...", help="Files, folders, or - for standard input."),
+    typer.Argument(metavar="INPUT", help="Files, folders, or - for standard input."),
 ]
 Output = Annotated[
     str,
@@ -70,10 +70,12 @@ Rate = Annotated[
 ]
 Members = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME,...", help="The detectors to use, in place of the default ones."),
+    typer.Option(
+        metavar="NAME,...", help="Detectors in place of the default ones, such as trees,rarity."
+    ),
 ]
 Preset = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Start from one paper's own configuration.")
+    str | None, typer.Option(metavar="NAME", help="Start from a paper's: lstm, ensemble or dqn.")
 ]
 Settings = Annotated[
     Path | None, typer.Option(metavar="FILE.toml", help="Options and hyperparameters. Flags win.")
@@ -114,6 +116,19 @@ _READING: dict[str, tuple[object, object]] = {
     "decimal": (Decimal, None),
     "columns": (Map, None),
 }
+
+
+def add_commands(app: typer.Typer, *commands: Callable[..., None]) -> None:
+    """Left to itself, `--help` cuts each summary off at the end of its line."""
+    for command in commands:
+        app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
+
+
+def row_number(text: str) -> int:
+    """For `--undo N`. A range would be printed in the help, with all its digits."""
+    if not (text.isdecimal() and len(text) < 19 and int(text)):
+        raise typer.BadParameter(f"{text!r} is not a number from 1 up")
+    return int(text)
 
 
 def reads(command: Callable[..., None]) -> Callable[..., None]:
@@ -165,7 +180,11 @@ def learn_options(
 
 
 def keep_inputs(inputs: list[str], output: str | Path | None) -> None:
-    """Refuse to write over an input."""
-    target = Path(output or "-")
+    """Before the work, refuse an output that cannot be written or that is also an input."""
+    from firstsight.files import check_writable
+
+    if output in (None, "-"):
+        return
+    check_writable(target := Path(output))
     if target.is_file() and any(Path(i).exists() and target.samefile(i) for i in inputs):
         raise InputError(target, "is also an input; write to another file")

@@ -5,17 +5,11 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NoReturn
 
 from firstsight import progress, words
 
 QUIET_SECONDS = 15
 """Off a terminal, progress is a plain line this often."""
-
-
-def complain(message: str) -> NoReturn:
-    print(f"firstsight: {words.printable(message)}", file=sys.stderr)
-    sys.exit(1)
 
 
 class _Notes(logging.Handler):

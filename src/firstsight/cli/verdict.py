@@ -14,13 +14,14 @@ if TYPE_CHECKING:
 def verdict(
     store: options.StoreFile,
     incident: Annotated[
-        str | None, typer.Argument(metavar="[INCIDENT]", help="An incident's id.")
+        str | None, typer.Argument(metavar="INCIDENT", help="An incident's id.")
     ] = None,
     word: Annotated[
         Literal["attack", "benign", "suppress"] | None, typer.Argument(help="What it is.")
     ] = None,
     undo: Annotated[
-        int | None, typer.Option(metavar="N", min=1, max=2**62, help="Take verdict N back.")
+        int | None,
+        typer.Option(metavar="N", parser=options.row_number, help="Take verdict N back."),
     ] = None,
     scope: Annotated[
         list[str] | None,

@@ -42,8 +42,7 @@ def _failed(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return _refusal(request, error.status_code, error.detail)
     if isinstance(error, RequestValidationError):
-        first = error.errors()[0]
-        return _refusal(request, 422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
+        return _refusal(request, 422, words.fault(error.errors()))
     return _refusal(request, 503 if isinstance(error, StoreError | OSError) else 400, str(error))
 
 

@@ -16,8 +16,9 @@ from prometheus_client.registry import Collector
 from pydantic import BaseModel, Field
 
 from firstsight.console.site import Opened, Served, Site
-from firstsight.errors import FirstsightError
+from firstsight.errors import FirstsightError, InputError
 from firstsight.pipeline import refreshing, scoring
+from firstsight.read.source import FRAME
 from firstsight.store import Store
 from firstsight.store.incidents import Status
 
@@ -103,7 +104,10 @@ def score(site: Served, given: Rows) -> Response:
         raise FirstsightError(NO_MODEL)
     rows = pl.DataFrame(given.rows, infer_schema_length=None, strict=False)
     with site.alone():
-        scoring.score(rows, model).write_json(written := io.BytesIO())
+        try:
+            scoring.score(rows, model).write_json(written := io.BytesIO())
+        except InputError as error:
+            raise FirstsightError(str(error).replace(FRAME, "rows", 1)) from error
     return Response(written.getvalue(), media_type="application/json")
 
 

@@ -16,7 +16,6 @@ from firstsight.console import guard, model, traffic, triage
 from firstsight.console.site import Opened, Served
 from firstsight.console.uploads import Latest
 from firstsight.defence.knowledge import Outcome
-from firstsight.errors import FirstsightError
 from firstsight.incidents import captions
 from firstsight.incidents.evidence import KINDS
 from firstsight.incidents.incident import Incident
@@ -121,10 +120,7 @@ def defence(site: Served, at: str | None = None) -> HTMLResponse:
 
 @router.get("/model")
 def health(site: Served, store: Opened) -> HTMLResponse:
-    try:
-        loaded, problem = site.model(), None
-    except FirstsightError as error:
-        loaded, problem = None, str(error)
+    loaded, problem = site.model_or_problem()
     return render("model", health=model.health(store), model=loaded, problem=problem)
 
 

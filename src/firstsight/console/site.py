@@ -11,6 +11,7 @@ from fastapi import Depends, HTTPException, Request
 
 from firstsight.defence.network import Network
 from firstsight.defence.plan import Plan, plan
+from firstsight.errors import FirstsightError
 from firstsight.model import Model
 from firstsight.model.folder import MANIFEST
 from firstsight.store import Store
@@ -44,6 +45,13 @@ class Site:
     def model(self) -> Model | None:
         path = self.path("model")
         return _model(path, _changed(path / MANIFEST)) if path else None
+
+    def model_or_problem(self) -> tuple[Model | None, str | None]:
+        """For pages that have something to show although the model was moved or is damaged."""
+        try:
+            return self.model(), None
+        except FirstsightError as error:
+            return None, str(error)
 
     def plan(self) -> Plan | None:
         path = self.path("network")

@@ -50,6 +50,8 @@ class HostDay(BaseModel):
     """Flows per quarter of an hour."""
     peers: list[Usage] = []
     services: list[Usage] = []
+    problem: str | None = None
+    """Why the model's baseline is not shown, if it cannot be loaded."""
 
 
 @router.get("/incidents/{id}/flows")
@@ -84,7 +86,8 @@ def host_day(site: Served, store: Opened, host: str, day: date | None = None) ->
     midnight = datetime.combine(found.day, time(), UTC)
     steps = (midnight + number * STEP for number in range(timedelta(1) // STEP))
     found.activity = [(step, counts.get(step, 0)) for step in steps]
-    found.peers, found.services = _usage(own, host, site.model())
+    model, found.problem = site.model_or_problem()
+    found.peers, found.services = _usage(own, host, model)
     return found
 
 

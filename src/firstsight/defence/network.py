@@ -2,7 +2,6 @@
 
 import ipaddress
 import logging
-import tomllib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -28,8 +27,8 @@ from firstsight.defence.assets import (
     Vulnerability,
 )
 from firstsight.defence.feeds import Catalogue, scores
-from firstsight.defence.feeds.catalogue import read_bytes
 from firstsight.errors import FirstsightError, InputError
+from firstsight.read.documents import read_toml
 
 __all__ = [
     "INTERNET",
@@ -68,10 +67,7 @@ class Network(Part):
     def load(cls, path: Path | str) -> Self:
         """Read a TOML file, and the feeds that it names."""
         path = Path(path)
-        try:
-            document = tomllib.loads(read_bytes(path, MOST_BYTES).decode())
-        except (ValueError, RecursionError) as error:
-            raise InputError(path, f"is not valid TOML: {error}") from error
+        document = read_toml(path, MOST_BYTES)
         feeds = document.get("feeds", [])
         if not isinstance(feeds, list) or not all(isinstance(feed, str) for feed in feeds):
             raise InputError(path, 'should be a list of paths, like ["kev.json"]', "feeds")
@@ -240,10 +236,9 @@ def _once(what: str, names: Iterable[str]) -> None:
 
 def _fault(error: ValidationError, document: Any) -> tuple[str, str | None]:
     """The cause and its place, with tables called by their names where they have one."""
-    # A misspelt key also leaves one missing, and the misspelling is the cause.
-    first = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    steps, cause = words.first_fault(error.errors())
     place: list[str] = []
-    for step in first["loc"]:
+    for step in steps:
         if isinstance(step, int):
             document = document[step] if isinstance(document, list) else None
             label = document.get("name", document.get("id")) if isinstance(document, dict) else None
@@ -251,6 +246,4 @@ def _fault(error: ValidationError, document: Any) -> tuple[str, str | None]:
         else:
             document = document.get(step) if isinstance(document, dict) else None
             place.append(step)
-    causes = {"extra_forbidden": "unknown key", "missing": "is missing"}
-    cause = causes.get(first["type"], first["msg"].removeprefix("Value error, "))
     return words.printable(cause), words.printable(", ".join(place)) or None

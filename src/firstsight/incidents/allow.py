@@ -3,7 +3,6 @@
 import ipaddress
 import logging
 import re
-import tomllib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from datetime import date
@@ -26,6 +25,7 @@ from pydantic import (
 from firstsight import addresses, words
 from firstsight.errors import InputError
 from firstsight.features.keys import client_first
+from firstsight.read.documents import read_toml
 
 log = logging.getLogger(__name__)
 
@@ -159,7 +159,8 @@ class AllowList:
             try:
                 entries.append(Entry.model_validate(table, context=kinds))
             except ValidationError as error:
-                raise InputError(path, words.printable(_cause(error)), f"entry {number}") from error
+                cause = words.fault(error.errors(), Entry.model_fields)
+                raise InputError(path, cause, f"entry {number}") from error
         return cls(entries, kinds, str(path))
 
     def kinds_allowed(self, flows: pl.DataFrame) -> pl.Series:
@@ -206,18 +207,7 @@ class AllowList:
 
 
 def _tables(path: Path) -> list[dict[str, object]]:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MOST_BYTES + 1)
-        if len(content) > MOST_BYTES:
-            raise InputError(path, f"an allow-list holds at most {words.size(MOST_BYTES)}")
-        document = tomllib.loads(content.decode("utf-8-sig"))
-    except OSError as error:
-        raise InputError(path, f"cannot be read: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(path, "is not UTF-8 text") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(path, f"is not valid TOML: {error}") from error
+    document = read_toml(path, MOST_BYTES)
     tables = document.pop("allow", [])
     if document:
         raise InputError(path, f"unknown key {next(iter(document))!r}; begin with [[allow]]")
@@ -226,14 +216,3 @@ def _tables(path: Path) -> list[dict[str, object]]:
     if len(tables) > MOST_ENTRIES:
         raise InputError(path, f"an allow-list holds at most {MOST_ENTRIES:,} entries")
     return tables
-
-
-def _cause(error: ValidationError) -> str:
-    # A misspelt key also leaves one missing, and the misspelling is the cause.
-    first = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-    key = "".join(map(str, first["loc"]))
-    if first["type"] == "extra_forbidden":
-        return f"unknown key {key!r}; the keys are {words.listing(Entry.model_fields)}"
-    if first["type"] == "missing":
-        return f"{key} is missing; say why this traffic is allowed"
-    return ": ".join(filter(None, [key, first["msg"].removeprefix("Value error, ")]))

@@ -1,6 +1,7 @@
 """A learnt model: its ensemble, its calibration and its memory of the baseline."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -13,9 +14,10 @@ import safetensors.numpy
 from firstsight import detectors
 from firstsight.detectors.base import Arrays
 from firstsight.detectors.rarity import Rarity, RaritySettings
-from firstsight.errors import InputError
+from firstsight.errors import FirstsightError, InputError
 from firstsight.features.baseline import TABLES, Baseline
 from firstsight.features.directory import Directory
+from firstsight.features.rows import Rows
 from firstsight.maths.tails import Tail
 from firstsight.model import folder
 from firstsight.model.ensemble import Ensemble, Member
@@ -63,23 +65,44 @@ class Model:
     def load(cls, path: str | Path) -> Self:
         manifest, parts = folder.read(Path(path))
         try:
-            members = {
-                name: _member(name, saved, safetensors.numpy.load(parts[f"{name}.safetensors"]))
-                for name, saved in manifest.members.items()
-            }
-            facts, ensemble = manifest.facts, Ensemble(members)
-            if facts.network is None:
-                rarity = Rarity(RaritySettings())
-                rarity.restore(safetensors.numpy.load(parts["memory.safetensors"]))
-                return cls(facts, ensemble, rarity)
-            tables = {
-                name: pl.read_parquet(parts[f"{name}.parquet"])
-                for name in (*TABLES, "leases", "domains")
-            }
-            directory = Directory(tables.pop("leases"), tables.pop("domains"))
-            return cls(facts, ensemble, Baseline(tables, facts.network.watched), directory)
-        except KeyError as error:
-            raise InputError(path, f"is damaged: it lacks {error}") from error
+            model = cls._of(manifest, parts)
+            model._try_out()
+        except (FirstsightError, ImportError, MemoryError):
+            raise
+        except Exception as error:  # each library has its own for nonsense under a sound checksum
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else "its parts do not fit"
+            raise InputError(path, f"is damaged: {cause}") from error
+        return model
+
+    @classmethod
+    def _of(cls, manifest: Manifest, parts: dict[str, bytes]) -> Self:
+        members = {
+            name: _member(name, saved, safetensors.numpy.load(parts[f"{name}.safetensors"]))
+            for name, saved in manifest.members.items()
+        }
+        facts, ensemble = manifest.facts, Ensemble(members)
+        if facts.network is None:
+            rarity = Rarity(RaritySettings())
+            rarity.restore(safetensors.numpy.load(parts["memory.safetensors"]))
+            return cls(facts, ensemble, rarity)
+
+        def table(name: str, needed: Sequence[str]) -> pl.DataFrame:
+            found = pl.read_parquet(parts[f"{name}.parquet"])
+            if absent := set(needed).difference(found.columns):
+                raise KeyError(f"{name}.{min(absent)}")
+            return found
+
+        tables = {name: table(name, keys) for name, keys in TABLES.items()}
+        directory = Directory(*(table(n, ("address", "owner")) for n in ("leases", "domains")))
+        return cls(facts, ensemble, Baseline(tables, facts.network.watched), directory)
+
+    def _try_out(self) -> None:
+        """Score one row, so that arrays of the wrong shape are found before the input is read."""
+        row = Rows(self.facts.columns, np.zeros((1, len(self.facts.columns)), np.float32))
+        if isinstance(self.memory, Rarity):
+            self.memory.score(row)
+        if not np.isfinite(self.ensemble.score(row) + self.facts.threshold).all():
+            raise ValueError
 
 
 def _member(name: str, saved: SavedMember, arrays: Arrays) -> Member:

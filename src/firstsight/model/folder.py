@@ -10,11 +10,13 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from firstsight import words
 from firstsight.errors import InputError
-from firstsight.files import replacing
+from firstsight.files import DRAFT, check_folder, replacing
 from firstsight.model.manifest import FORMAT, Manifest
 
 MANIFEST = "model.json"
+MOST_MANIFEST_BYTES, MOST_PART_BYTES = 100_000_000, 4_000_000_000
 _PART = re.compile(r"[0-9a-f]{12}-[\w-]+\.(safetensors|parquet)")
 
 
@@ -26,12 +28,7 @@ def check_free(folder: Path) -> None:
     """Refuse a place that holds something else, or that cannot be written."""
     if folder.exists() and not _holds_model(folder) and (folder.is_file() or any(folder.iterdir())):
         raise InputError(folder, "holds something other than a model; name a new or empty folder")
-    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
-    try:
-        tempfile.TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        cause = f"cannot be written: {nearest} is not a writable folder"
-        raise InputError(folder, cause) from error
+    check_folder(folder, folder)
 
 
 def write(folder: Path, manifest: Manifest, parts: Mapping[str, bytes]) -> None:
@@ -42,7 +39,7 @@ def write(folder: Path, manifest: Manifest, parts: Mapping[str, bytes]) -> None:
         return
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".firstsight-") as scratch:
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=DRAFT) as scratch:
         draft = Path(scratch) / "model"
         draft.mkdir()
         _fill(draft, manifest, parts)
@@ -55,15 +52,13 @@ def read(folder: Path) -> tuple[Manifest, dict[str, bytes]]:
     if not (folder / MANIFEST).is_file():
         raise InputError(folder, f"is not a model: it has no {MANIFEST}. `learn` makes one")
     try:
-        stated = json.loads((folder / MANIFEST).read_bytes())
+        stated = json.loads(_content(folder / MANIFEST, MOST_MANIFEST_BYTES))
         if stated["format"] > FORMAT:
             cause = f"has format {stated['format']}, and this firstsight reads {FORMAT}; upgrade"
             raise InputError(folder, cause)
         manifest = Manifest.model_validate(stated)
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        raise InputError(folder / MANIFEST, f"is damaged: {first['msg']}", place) from error
+        raise InputError(folder / MANIFEST, f"is damaged: {words.fault(error.errors())}") from error
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(folder / MANIFEST, "is damaged, or is not firstsight's") from error
     parts = {}
@@ -71,10 +66,16 @@ def read(folder: Path) -> tuple[Manifest, dict[str, bytes]]:
         file = folder / _file_name(name, digest)
         if not _PART.fullmatch(_file_name(name, digest)) or not file.is_file():
             raise InputError(folder, f"is damaged: {file.name} is missing")
-        parts[name] = file.read_bytes()
+        parts[name] = _content(file, MOST_PART_BYTES)
         if checksum(parts[name]) != digest:
             raise InputError(file, "is damaged: its checksum is wrong")
     return manifest, parts
+
+
+def _content(file: Path, most: int) -> bytes:
+    if file.stat().st_size > most:
+        raise InputError(file, f"is larger than the limit of {words.size(most)}")
+    return file.read_bytes()
 
 
 def _holds_model(folder: Path) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from firstsight.features.rows import Column
 
@@ -54,6 +54,6 @@ class Manifest(_Record):
     format: int
     written_by: str
     facts: Facts
-    members: dict[str, SavedMember]
+    members: dict[str, SavedMember] = Field(min_length=1)
     files: dict[str, str]
     """Each part's SHA-256. Its file is named after both."""

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationErro
 
 from firstsight import detectors, words
 from firstsight.errors import FirstsightError, InputError
+from firstsight.read.documents import read_toml
 
 log = logging.getLogger(__name__)
 
@@ -48,15 +49,11 @@ class LearnOptions(BaseModel):
     smote: bool = False
     """For a table: even out the classes of the training part with SMOTE."""
 
-    def __init__(self, **given: Any) -> None:
+    def __init__(self, /, **given: Any) -> None:
         try:
             super().__init__(**given)
         except ValidationError as error:
-            first = error.errors()[0]
-            unknown = first["type"] == "extra_forbidden"
-            known = words.listing(type(self).model_fields, most=99)
-            cause = f"no such option; there are {known}" if unknown else first["msg"]
-            raise FirstsightError(f"{first['loc'][0]}: {cause}") from error
+            raise FirstsightError(words.fault(error.errors(), type(self).model_fields)) from error
 
     @field_validator("benign", "home", "members", "features", mode="before")
     @classmethod
@@ -66,14 +63,11 @@ class LearnOptions(BaseModel):
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Read a TOML file with these names as keys, and a `[settings.NAME]` per detector."""
-        with Path(path).open("rb") as file:
-            content = file.read(MOST_BYTES + 1)
-        if len(content) > MOST_BYTES:
-            raise InputError(path, f"is larger than the limit of {words.size(MOST_BYTES)}")
+        document = read_toml(Path(path), MOST_BYTES)
         try:
-            options = cls(**tomllib.loads(content.decode("utf-8-sig")))
+            options = cls(**document)
             options.check_detectors()
-        except (ValueError, TypeError, RecursionError, FirstsightError) as error:
+        except FirstsightError as error:
             raise InputError(path, str(error)) from error
         return options
 

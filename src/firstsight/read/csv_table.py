@@ -12,7 +12,9 @@ from firstsight.read.layout import Layout, find_layout
 from firstsight.read.stream import Stream
 
 _ADDRESS = re.compile(r"\d{1,3}(\.\d{1,3}){3}|[0-9a-f]{1,4}:[0-9a-f:]*:[0-9a-f]*:[0-9a-f:]+|.*::.*")
-_DEFUSED = r"^'(\s*[=+@-]|[\t\r])"
+FORMULA = r"'*(?:\s*[=+@-]|[\t\r])"
+"""How text begins that a spreadsheet would run, or that only apostrophes keep it from running."""
+_DEFUSED = f"^'({FORMULA})"
 
 
 def recognise(stream: Stream) -> Reader | None:
@@ -45,7 +47,7 @@ def objection(stream: Stream) -> str | None:
     else:
         prose = layout.regularity <= 0.5
     if prose or first.startswith(("<?", "<!", "<html")):
-        return "is not a Zeek conn log, Argus flows, Parquet or a table with rows of one width"
+        return "is no flow log of a known format, nor a table with rows of one width"
     return None
 
 

@@ -27,6 +27,7 @@ _TYPES: dict[str, pl.DataType] = {
 }
 _SERVICES = {"failed": None, "unknown": None, "tls": "ssl", "dcerpc": "dce_rpc", "krb5": "krb"}
 """Those that Zeek calls otherwise."""
+_UNJOINED = "Alerts passed over, since incidents take them only from a file or --sensor"
 
 
 def recognise(stream: Stream) -> Reader | None:
@@ -60,6 +61,8 @@ def _events(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
         job.skip("event_type is missing", events[LINE].filter(events["event_type"].is_null()))
         if not job.options.as_table:
             eve_events.learn(job, events)
+        if stream.piped:
+            job.remark(_UNJOINED, events[LINE].filter(events["event_type"] == "alert"))
         flows = events.drop(*eve_events.TYPES).filter(pl.col("event_type") == "flow")
         if flows.height:
             job.lack = None

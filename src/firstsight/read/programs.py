@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from firstsight.errors import InputError
 from firstsight.read import table
+from firstsight.read.documents import whole
 from firstsight.read.format import Reader
 from firstsight.read.job import LINE, Job
 from firstsight.read.stream import Stream
-from firstsight.words import size
 
 LARGEST = 1_000_000_000
 FILE_HEADER = ("Machine", "SizeOfOptionalHeader", "Characteristics")
@@ -41,9 +40,7 @@ def recognise(stream: Stream) -> Reader | None:
 
 
 def _read(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
-    content = stream.head + stream.read(LARGEST)
-    if len(content) > LARGEST:
-        raise InputError(stream.name, f"is a program larger than the limit of {size(LARGEST)}")
+    content = whole(stream, LARGEST)
     job.unit = "program"
     try:
         numbers = features(content)

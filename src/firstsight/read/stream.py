@@ -2,7 +2,6 @@
 
 import codecs
 import logging
-import os
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,15 +10,17 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
-from xopen import xopen
 
 from firstsight.errors import InputError
 from firstsight.read.options import ReadOptions
+from firstsight.read.unpacking import Unpacked, binary_fault
 from firstsight.words import printable, size
 
 log = logging.getLogger(__name__)
 
 MAX_LINE = 1_000_000
+MOST_EMPTY = 2_000_000
+"""Empty lines together. A spreadsheet may save half as many."""
 _HEAD = 1 << 18
 _BLOCK = 8 << 20  # larger blocks are slower: each is given fresh pages of memory
 _STEP = 1 << 16  # the most that is lost before the cut in a compressed file
@@ -60,20 +61,19 @@ class Stream:
         self.name = "standard input" if path == "-" else printable(path)
         self._open = ExitStack()
         self.cut_short = False
+        if path == "-" and not (opened or sys.stdin):
+            raise InputError(self.name, "is closed")
         try:
-            # A file opened by descriptor has no name, so xopen can only go by its content.
             raw = opened or (
-                sys.stdin.buffer
-                if path == "-"
-                else self._open.enter_context(os.fdopen(os.open(path, os.O_RDONLY), "rb"))
+                sys.stdin.buffer if path == "-" else self._open.enter_context(open(path, "rb"))  # noqa: PTH123, SIM115
             )
-            self._file = self._open.enter_context(xopen(raw, "rb", threads=0))
-            self._packed = self._file is not raw
+            self._file = Unpacked(raw, self.name, self._open)
             self.rereadable = not opened and path != "-" and Path(path).is_file()
-            self.plain_path = Path(path) if self.rereadable and not self._packed else None
+            self.piped = not (opened or self.rereadable)
             self.head = self.read(_HEAD, step=1024)
             if b"\n" not in self.head:
                 self.head += self.read(MAX_LINE)
+            self.plain_path = Path(path) if self.rereadable and self._file.plain else None
         except BaseException as error:
             self.close()
             if isinstance(error, OSError):
@@ -97,13 +97,15 @@ class Stream:
         parts: list[bytes] = []
         try:
             while amount > 0 and not self.cut_short:
-                part = self._file.read(min(amount, step) if self._packed else amount)
+                part = self._file.read(amount if self._file.plain else min(amount, step))
                 if not part:
                     break
                 parts.append(part)
                 amount -= len(part)
         except EOFError:
             self.cut_short = True
+        except (InputError, MemoryError):
+            raise
         except Exception as error:  # each decompressor has exceptions of its own
             raise InputError(self.name, f"is damaged: {error}") from error
         return b"".join(parts)
@@ -114,7 +116,7 @@ class Stream:
         if not self.head.removeprefix(codecs.BOM_UTF8).strip():
             return "is empty"
         if b"\0" in self.head[:1024]:
-            return "holds NUL bytes, as binary and UTF-16 files do; save it as UTF-8 text"
+            return binary_fault(self.head)
         if len(self.lines[0]) > MAX_LINE:
             return f"has a first line longer than the limit of {size(MAX_LINE)}"
         return None
@@ -146,8 +148,12 @@ class Stream:
             end = cut(data, 0, len(data), quoted) if more else len(data)
             block, data = self._tidy(data[:end]), data[end:]
             if block:
+                lines = occurrences(block, "\n")
+                if lines > max(MOST_EMPTY, 0.9 * len(block)):
+                    cause = f"over {MOST_EMPTY:,} empty lines follow, which is the limit"
+                    raise InputError(self.name, cause, f"line {line}")
                 yield Block(block, line)
-                line += occurrences(block, "\n")
+                line += lines
             if not more:
                 break
         if self.cut_short:

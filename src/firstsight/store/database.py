@@ -1,17 +1,19 @@
 """The file, its version, its transactions, and small named values."""
 
+import io
 import json
 import os
 import sqlite3
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from polars.exceptions import ComputeError
-from pydantic import ValidationError
+import polars as pl
 
 from firstsight.errors import InputError
+from firstsight.files import check_writable
 
 APPLICATION = 0x46535431
 MIGRATIONS = (
@@ -44,6 +46,7 @@ MIGRATIONS = (
         PRIMARY KEY (id, sink)
     )
     """,
+    "ALTER TABLE segments ADD COLUMN checksum INTEGER",
 )
 """Each takes a store from the version of its place to the next. Released ones never change."""
 
@@ -52,15 +55,31 @@ class StoreError(InputError):
     """The store cannot be read or written just now, as when the disk is full."""
 
 
+def pack(frame: pl.DataFrame) -> tuple[memoryview, int]:
+    """A frame as Parquet, and its checksum: Polars misreads damaged Parquet, or aborts on it."""
+    frame.write_parquet(packed := io.BytesIO(), compression_level=1)
+    return packed.getbuffer(), zlib.crc32(packed.getbuffer())
+
+
+def unpack(packed: bytes, checksum: int | None) -> pl.LazyFrame:
+    """Undo `pack`, inside `Database.decoding`. Version 1 kept no checksums."""
+    if checksum not in (None, zlib.crc32(packed)):
+        raise ValueError("the checksum is wrong")
+    return pl.scan_parquet(packed)
+
+
 class Database:
     def __init__(self, path: Path, create: bool) -> None:
         self.path = path
         if not path.exists():
             if not create:
                 raise InputError(path, "is not a store; `watch` or `detect --store` makes one")
+            check_writable(path)
             path.parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileExistsError):  # it will hold traffic, so it is the owner's alone
                 os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+        elif not path.is_file():
+            raise InputError(path, "is not a file, so it cannot be a store")
         try:
             self.sql = sqlite3.connect(path, 30, isolation_level=None, check_same_thread=False)
             if self._version() < len(MIGRATIONS):
@@ -81,7 +100,7 @@ class Database:
         """SQLite does not notice damage inside a value. Waiting cannot mend it: no `StoreError`."""
         try:
             yield
-        except (ValidationError, ComputeError) as error:
+        except (ValueError, TypeError, RecursionError, pl.exceptions.PolarsError) as error:
             cause = f"is damaged: {what} cannot be read. Go back to a copy, or start a new store"
             raise InputError(self.path, cause) from error
 
@@ -107,7 +126,8 @@ class Database:
     def get(self, name: str, default: Any = None) -> Any:
         """A JSON value, such as a read position."""
         found = self.rows("SELECT value FROM facts WHERE name = ?", [name])
-        return json.loads(found[0][0]) if found else default
+        with self.decoding(f"its record of {name}"):
+            return json.loads(found[0][0]) if found else default
 
     def put(self, name: str, value: Any) -> None:
         with self.transaction():
@@ -120,7 +140,7 @@ class Database:
         )
         if tables and application != APPLICATION:
             raise InputError(self.path, "is another program's database, not a store")
-        if version > len(MIGRATIONS):
+        if not 0 <= version <= len(MIGRATIONS):
             raise InputError(self.path, f"is a store of version {version}; upgrade firstsight")
         return int(version)
 

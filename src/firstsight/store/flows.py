@@ -4,14 +4,13 @@ They are the hosts' state: tallies are rebuilt from them, so a new release or a 
 pick up where the last left off.
 """
 
-import io
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
 from firstsight.features.keys import WINDOW_US, day_of
-from firstsight.store.database import Database
+from firstsight.store.database import Database, pack, unpack
 from firstsight.store.incidents import Incidents
 
 
@@ -25,10 +24,10 @@ class Flows:
         days = flows.with_columns(day=day).partition_by("day", as_dict=True, include_key=False)
         with self._db.transaction():
             for (number,), part in days.items():
-                part.write_parquet(packed := io.BytesIO(), compression_level=1)
                 self._db.sql.execute(
-                    "INSERT INTO segments (day, flows, kept, parquet) VALUES (?, ?, ?, ?)",
-                    [number, len(part), kept, packed.getbuffer()],
+                    "INSERT INTO segments (day, flows, kept, parquet, checksum) "
+                    "VALUES (?, ?, ?, ?, ?)",
+                    [number, len(part), kept, *pack(part)],
                 )
 
     def days(self, kept: bool = False) -> dict[int, int]:
@@ -48,10 +47,11 @@ class Flows:
     ) -> Iterator[pl.DataFrame]:
         """One day's segments, as they were added."""
         numbers = "SELECT number FROM segments WHERE day = ? AND kept <= ? ORDER BY number"
+        one = "SELECT parquet, checksum FROM segments WHERE number = ?"
         for number in self._db.rows(numbers, [day, kept]):
-            for (packed,) in self._db.rows("SELECT parquet FROM segments WHERE number = ?", number):
+            for segment in self._db.rows(one, number):
                 with self._db.decoding("some of its flows"):
-                    flows = pl.scan_parquet(packed)
+                    flows = unpack(*segment)
                     flows = flows if where is None else flows.filter(where)
                     found = flows.select(columns or pl.all()).collect()
                 yield found

@@ -122,7 +122,8 @@ class Incidents:
         for body, *others in self._db.rows(f"{_ENTRY.format(table)} {rest}", given):
             with self._db.decoding("an incident"):
                 values = [Incident.model_validate_json(body), *others]
-            yield Entry(**dict(zip(Entry.model_fields, values, strict=True)))
+                entry = Entry(**dict(zip(Entry.model_fields, values, strict=True)))
+            yield entry
 
 
 def _words(incident: Incident) -> str:

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 @reads
 def init(
     inputs: Annotated[
-        list[str] | None, typer.Argument(metavar="[INPUT]...", help="Flow logs or captures.")
+        list[str] | None, typer.Argument(metavar="INPUT", help="Flow logs or captures.")
     ] = None,
     nmap: Annotated[
         list[Path] | None, typer.Option(metavar="FILE.xml", help="What nmap -oX wrote; repeatable.")

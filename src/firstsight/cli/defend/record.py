@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 import typer
 
 from firstsight import words
+from firstsight.cli.options import row_number
 from firstsight.errors import FirstsightError, InputError
 
 
@@ -27,7 +28,8 @@ def record(
         float | None, typer.Option(metavar="X", help="What was lost, in the plan's units.")
     ] = None,
     undo: Annotated[
-        int | None, typer.Option(metavar="N", min=1, max=2**62, help="Instead, forget this record.")
+        int | None,
+        typer.Option(metavar="N", parser=row_number, help="Instead, forget this record."),
     ] = None,
 ) -> None:
     """Record what came of following advice, so that later advice learns from it."""

@@ -3,13 +3,13 @@ from typing import Annotated, Literal
 
 import typer
 
-from firstsight.cli.options import Seed
+from firstsight.cli.options import Seed, keep_inputs
 from firstsight.cli.screen import working
 
 
 def simulate(
     network: Annotated[
-        Path | None, typer.Argument(metavar="[NETWORK.toml]", help="[default: the example]")
+        Path | None, typer.Argument(metavar="NETWORK.toml", help="[default: the example]")
     ] = None,
     networks: Annotated[
         int, typer.Option(metavar="N", help="How many random networks to add.")
@@ -36,6 +36,7 @@ def simulate(
     from firstsight.lab.report import write_report
     from firstsight.lab.terminal import show
 
+    keep_inputs([str(network or "-")], report)
     with working():
         done = simulation.simulate(
             Network.load(network) if network else None,

@@ -13,13 +13,14 @@ from defusedxml.ElementTree import iterparse
 from firstsight import words
 from firstsight.defence.draft.survey import Host, Listener, Survey
 from firstsight.defence.feeds import Catalogue
-from firstsight.defence.feeds.catalogue import read_bytes
 from firstsight.defence.feeds.products import split_cpe
 from firstsight.errors import InputError
+from firstsight.read.documents import read_bytes
 
 log = logging.getLogger(__name__)
 
 MOST_BYTES = 200_000_000
+MOST_DEPTH = 100
 _CVE = re.compile(r"CVE-\d{4}-\d{4,}", re.IGNORECASE)
 
 
@@ -29,7 +30,10 @@ def read_scan(survey: Survey, path: Path, feeds: Catalogue) -> None:
         events = iterparse(io.BytesIO(read_bytes(path, MOST_BYTES)), events=("start", "end"))
         if next(events)[1].tag != "nmaprun":
             raise InputError(path, "is not nmap's XML; write it with nmap -oX")
+        depth = 1
         for event, element in events:
+            if (depth := depth + (1 if event == "start" else -1)) > MOST_DEPTH:
+                raise InputError(path, f"is nested deeper than the limit of {MOST_DEPTH}")
             if event == "end" and element.tag == "host":
                 _add_host(survey, element, feeds)
                 element.clear()

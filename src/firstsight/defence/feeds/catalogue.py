@@ -3,36 +3,23 @@
 import io
 import json
 import re
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-from xopen import xopen
 
 from firstsight import words
 from firstsight.defence.feeds import products
 from firstsight.errors import InputError
+from firstsight.read.documents import read_bytes
+from firstsight.read.folders import files_under
 
 MOST_BYTES = 500_000_000
 _NO_FEED = "is not an NVD 2.0, CVE JSON 5, KEV or EPSS file"
 _VERSIONS = ("CVSS:3.1", "CVSS:3.0", "CVSS:4", "")
 """By preference: version 3 has subscores of its own, and version 2 is the coarsest."""
-
-
-def read_bytes(path: Path, most: int) -> bytes:
-    """The content of a file that may be compressed, refused past `most` bytes."""
-    try:
-        with xopen(path, "rb", threads=0) as file:
-            content: bytes = file.read(most + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(path, f"cannot be read: {cause}") from error
-    if len(content) > most:
-        raise InputError(path, f"is larger than the limit of {words.size(most)}")
-    return content.removeprefix(b"\xef\xbb\xbf")
 
 
 class Catalogue:
@@ -45,8 +32,7 @@ class Catalogue:
         for path in map(Path, paths):
             files = [path]
             if path.is_dir():
-                named = (f for f in path.rglob("*") if {".json", ".csv"} & set(f.suffixes))
-                files = sorted(filter(Path.is_file, named))
+                files = [f for f in files_under(path) if {".json", ".csv"} & set(f.suffixes)]
             # A download of the CVE list holds a few files of other kinds too.
             if not sum(self._read(file) for file in files):
                 raise InputError(path, f"holds no feed: it {_NO_FEED}")
@@ -59,7 +45,7 @@ class Catalogue:
     def _read(self, path: Path) -> bool:
         content = read_bytes(path, MOST_BYTES)
         try:
-            if re.match(rb'(#.*\n)*"?cve"?,"?epss', content, re.IGNORECASE):
+            if re.match(rb'(#.*\n)*+"?cve"?,"?epss', content, re.IGNORECASE):
                 return self._add_epss(content)
             return bool(re.match(rb"\s*\{", content)) and self._add(json.loads(content))
         except (ValueError, RecursionError, pl.exceptions.PolarsError) as error:

@@ -11,13 +11,14 @@ import polars as pl
 
 from firstsight.errors import InputError
 from firstsight.read import json_lines
+from firstsight.read.documents import whole
 from firstsight.read.folders import files_under
 from firstsight.read.job import Job
 from firstsight.read.options import ReadOptions
 from firstsight.read.sensors import alerts
 from firstsight.read.sensors.indicators import Feeds
 from firstsight.read.stream import Block, Stream
-from firstsight.words import count, listing, size
+from firstsight.words import count, listing
 
 log = logging.getLogger(__name__)
 
@@ -82,9 +83,7 @@ def _read(file: Path, found: list[pl.DataFrame], feeds: Feeds) -> bool:
             return True
         if not stream.lines or not "".join(stream.lines).lstrip().startswith(("{", "[")):
             return False
-        data = stream.head + stream.read(MOST_FEED_BYTES)
-        if len(data) > MOST_FEED_BYTES:
-            raise InputError(stream.name, f"a feed's file holds at most {size(MOST_FEED_BYTES)}")
+        data = whole(stream, MOST_FEED_BYTES)
         try:
             return feeds.add(json.loads(data), stream.name)
         except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:

@@ -1,0 +1,53 @@
+"""Whatever stops a command, as one line."""
+
+import errno
+import os
+import sys
+import tempfile
+from typing import NoReturn
+
+from firstsight import words
+from firstsight.errors import FirstsightError
+
+LONGEST = 1000
+"""A message may quote a key or a cell of any length."""
+
+
+def fail(error: BaseException) -> NoReturn:
+    # Output that could not be written would be tried again at exit, with a traceback.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    if not isinstance(error, BrokenPipeError):
+        line = words.printable(_cause(error))
+        if len(line) > LONGEST:
+            line = f"{line[: LONGEST // 2]} ... {line[-LONGEST // 2 :]}"
+        print(f"firstsight: {line}", file=sys.stderr)
+    sys.exit(1)
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, FirstsightError):
+        return str(error)
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if os.strerror(errno.ENOSPC) in str(error):  # Polars gives no errno
+        return f"no space is left for the output, or in {tempfile.gettempdir()} (see TMPDIR)"
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    said = str(error).strip().partition("\n")[0]
+    if _memory_is_capped():  # a library that cannot map its code or start a thread
+        return f"probably out of memory, which ulimit caps: {said}"
+    if isinstance(error, OSError):
+        return said
+    return (
+        f"unexpected {type(error).__name__}: {said}; "
+        "to report this fault, run again with FIRSTSIGHT_TRACEBACK=1"
+    )
+
+
+def _memory_is_capped() -> bool:
+    if sys.platform == "win32":
+        return False
+    import resource
+
+    kinds = (resource.RLIMIT_AS, resource.RLIMIT_DATA)
+    return any(resource.getrlimit(kind)[0] != resource.RLIM_INFINITY for kind in kinds)

@@ -1,0 +1,51 @@
+"""Files that are read whole, each kind up to a limit: settings, feeds and the like."""
+
+import codecs
+import re
+import tomllib
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from firstsight.errors import InputError
+from firstsight.read.options import ReadOptions
+from firstsight.read.stream import Stream
+from firstsight.words import size
+
+MOST_KEY_PARTS = 100
+"""tomllib takes time and memory by the square of a dotted key's parts."""
+
+_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_LONG_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_PART}\.){{{MOST_KEY_PARTS}}}", re.MULTILINE)
+
+
+def read_bytes(path: Path, most: int) -> bytes:
+    """The content of a file that may be compressed, refused past `most` bytes."""
+    with closing(Stream(str(path), ReadOptions())) as stream:
+        return whole(stream, most)
+
+
+def whole(stream: Stream, most: int) -> bytes:
+    """All of a stream of which only the head was read."""
+    path = stream.plain_path
+    if not (path and path.stat().st_size > most):
+        content = stream.head + stream.read(most)
+        if stream.cut_short:
+            raise InputError(stream.name, "is cut short")
+        if len(content) <= most:
+            return content.removeprefix(codecs.BOM_UTF8)
+    raise InputError(stream.name, f"is larger than the limit of {size(most)}")
+
+
+def read_toml(path: Path, most: int) -> dict[str, Any]:
+    try:
+        text = read_bytes(path, most).decode()
+        if _LONG_KEY.search(text):
+            raise RecursionError
+        return tomllib.loads(text)
+    except UnicodeDecodeError as error:
+        raise InputError(path, "is not UTF-8 text") from error
+    except RecursionError as error:
+        raise InputError(path, "is nested too deeply") from error
+    except ValueError as error:
+        raise InputError(path, f"is not valid TOML: {error}") from error
