@@ -64,7 +64,7 @@ def test_table_rows_have_no_times():
 
 def test_log_text_stays_text():
     text = shown(findings_full_of("[/red]:smile:\x1b[2J\r\u202e"))
-    assert text.count(r"[/red]:smile:\x1b[2J\r\u202e") == 6
+    assert text.count(r"[/red]:smile:\x1b[2J\r\u202e") == 7
     assert text.isascii()
     assert "\x1b" not in text
 

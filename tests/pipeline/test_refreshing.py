@@ -86,7 +86,7 @@ def test_detect_neither_doubles_nor_overwrites_the_incidents_of_watched_days(run
     later = pl.concat([BEACON[300:], POLLER[300:]])
     listed = keep(firstsight.detect(later, folder), store.path).incidents
     assert [incident.host for incident in listed] == ["10.20.1.22"]
-    assert listed[0].id != beacon
+    assert listed[0].id == beacon
     assert store.incidents.since(0) == before
 
     unwatched = BEACON.with_columns(pl.col("start").dt.offset_by("30d"))

@@ -1,8 +1,14 @@
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from threading import Event, Thread
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from firstsight import progress
 from firstsight.cli import options
 from firstsight.cli.screen import working
 
@@ -58,5 +64,21 @@ def watch(
         webhook=webhook,
         once=once,
     )
-    with working(printing=jsonl == "-"):
-        live.watch(inputs, model, store, chosen, reading)
+    with working(printing=jsonl == "-"), nullcontext() if once else _as_a_service() as stop:
+        live.watch(inputs, model, store, chosen, reading, stop)
+
+
+@contextmanager
+def _as_a_service() -> Iterator[Event]:
+    """SIGTERM is how it is meant to end, and a journal has no use for progress."""
+    stop = Event()
+
+    def finish(*_: object) -> None:
+        Thread(target=stop.set).start()  # this thread may be holding the event's lock
+
+    earlier = signal.signal(signal.SIGTERM, finish)
+    try:
+        with nullcontext() if sys.stderr.isatty() else progress.listening(lambda _: None):
+            yield stop
+    finally:
+        signal.signal(signal.SIGTERM, earlier)

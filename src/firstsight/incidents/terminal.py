@@ -90,6 +90,7 @@ def _follow_up(incident: Incident, unit: str, indent: str) -> list[Text]:
     ids = [flow_id for flow_id in incident.flow_ids if flow_id]
     rows = [str(row) for row in incident.rows]
     values = {
+        "id": incident.id,
         "file": captions.sample(incident.files, len(incident.files), 1),
         "flows" if unit == "flow" else "ids": captions.sample(ids, incident.flows, 2),
         "row no.": "" if ids else captions.sample(rows, incident.flows, 5),

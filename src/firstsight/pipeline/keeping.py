@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Iterable
+from datetime import datetime
 from pathlib import Path
 
 from firstsight import words
-from firstsight.features.keys import WINDOW_US
 from firstsight.incidents.incident import Findings, Incident
+from firstsight.pipeline.continuing import continued, day_at, file_continued
 from firstsight.pipeline.verdicts import file_incidents
-from firstsight.store import Store
+from firstsight.store import Entry, Store
 
 log = logging.getLogger(__name__)
 
@@ -21,24 +22,23 @@ def keep(
     allow: str | Path | None = None,
 ) -> Findings:
     """Add `findings` to the store. Returns those that its verdicts leave standing, by priority."""
-    given = {"model": model, "network": network, "allow": allow}
+
+    def seen(time: datetime) -> bool:
+        return bool(findings.start and findings.end and findings.start <= time <= findings.end)
+
     with Store(store) as kept, kept.transaction():
-        days = kept.flows.days()
-        watched = [incident for incident in findings.incidents if _touches(incident, days)]
-        others = [incident for incident in findings.incidents if not _touches(incident, days)]
-        file_incidents(kept, others, findings.threshold)
+        found, days = continued(kept, findings.incidents, seen), kept.flows.days()
+        entries = _judged(kept, [each.incident for each in found], findings.threshold)
+        # Kept, those of watched days would overwrite what `watch` knows.
+        unwatched = [each for each in found if not _touches(each.incident, days)]
+        file_continued(kept, unwatched, findings.threshold, seen)
         if not kept.get("health", {}).get("live"):
-            paths = {name: str(Path(path).absolute()) for name, path in given.items() if path}
-            kept.put("setup", dict.fromkeys(given) | kept.get("setup", {}) | paths)
-        # Kept, these would double or overwrite those of `watch`. They are filed only to be judged.
-        kept.sql.execute("SAVEPOINT judging")
-        file_incidents(kept, watched, findings.threshold)
-        entries = [kept.incidents.get(incident.id) for incident in findings.incidents]
-        kept.sql.execute("ROLLBACK TO judging")
-    if watched:
-        left = words.count(len(watched), "incident")
+            given = {name: path for name, path in setup(model, network, allow).items() if path}
+            kept.put("setup", setup() | kept.get("setup", {}) | given)
+    if watched := len(found) - len(unwatched):
+        left = words.count(watched, "incident")
         log.info("Left %s out of the store, since `watch` has read those days.", left)
-    standing = [entry for entry in entries if entry and entry.status in ("open", "attack")]
+    standing = [entry for entry in entries if entry.status in ("open", "attack")]
     standing.sort(key=lambda entry: -entry.priority)
     incidents = [e.incident.model_copy(update={"rank": n}) for n, e in enumerate(standing, 1)]
     if hidden := len(entries) - len(standing):
@@ -46,8 +46,25 @@ def keep(
     return findings.model_copy(update={"incidents": incidents, "set_aside": hidden})
 
 
+def setup(
+    model: str | Path | None = None,
+    network: str | Path | None = None,
+    allow: str | Path | None = None,
+) -> dict[str, str | None]:
+    """Where the console finds the files that a store's incidents were judged with."""
+    given = {"model": model, "network": network, "allow": allow}
+    return {name: str(Path(path).absolute()) if path else None for name, path in given.items()}
+
+
+def _judged(store: Store, incidents: list[Incident], threshold: float) -> list[Entry]:
+    """What the verdicts make of just these incidents. The store is left as it was."""
+    store.sql.execute("SAVEPOINT judging")
+    file_incidents(store, incidents, threshold)
+    entries = [store.incidents.get(incident.id) for incident in incidents]
+    store.sql.execute("ROLLBACK TO judging")
+    return [entry for entry in entries if entry]
+
+
 def _touches(incident: Incident, days: Iterable[int]) -> bool:
-    if not (incident.start and incident.end):
-        return False
-    first, last = (time.timestamp() * 1e6 // WINDOW_US for time in (incident.start, incident.end))
-    return any(first <= day <= last for day in days)
+    start, end = incident.start, incident.end
+    return bool(start and end and any(day_at(start) <= day <= day_at(end) for day in days))

@@ -9,10 +9,12 @@ import polars as pl
 
 from firstsight import words
 from firstsight.errors import FirstsightError, InputError
-from firstsight.features.keys import FLOW_PORT, WINDOW_US, service_name
+from firstsight.features.keys import FLOW_PORT, service_name
+from firstsight.incidents.evidence import BORROWED
 from firstsight.incidents.incident import Incident
 from firstsight.incidents.network import MOST_NAMED
 from firstsight.model import Model
+from firstsight.pipeline.continuing import day_at
 from firstsight.pipeline.detecting import detect
 from firstsight.pipeline.learn_network import learn_network
 from firstsight.pipeline.learning import spooled
@@ -126,9 +128,9 @@ def _holds_rate(model: Model, flows: Iterable[pl.DataFrame]) -> tuple[bool, str]
 
 
 def _finds(model: Model, store: Store, attack: Incident) -> tuple[bool, str]:
-    if not (attack.host and attack.start and attack.end) or attack.kind in ("alert", "indicator"):
+    if not (attack.host and attack.start and attack.end) or attack.kind in BORROWED:
         return True, f"The confirmed incident {attack.id} does not rest on the model."
-    first, last = (int(time.timestamp() * 1e6) // WINDOW_US for time in (attack.start, attack.end))
+    first, last = day_at(attack.start), day_at(attack.end)
     own = (c("src_ip") == attack.host) | (c("dst_ip") == attack.host)
     days = [day for day in store.flows.days(kept=True) if first <= day <= last]
     flows = [conform(part) for day in days for part in store.flows.read(day, own, kept=True)]

@@ -11,6 +11,7 @@ from firstsight.features.keys import day_of
 from firstsight.features.tally import Tally
 from firstsight.incidents import matching, network
 from firstsight.incidents.evidence import evidence_of
+from firstsight.pipeline.live.saved import Saved
 from firstsight.pipeline.raising import Raised, Raising
 from firstsight.pipeline.traffic import Traffic
 from firstsight.read.sensors import Reports
@@ -40,27 +41,37 @@ def _apart(frame: pl.DataFrame) -> pl.DataFrame:
 class Days:
     """Everything here can be made again from the store's flows."""
 
-    def __init__(self, store: Store, raising: Raising) -> None:
-        self._store, self.raising = store, raising
+    def __init__(self, store: Store, raising: Raising, saved: Saved) -> None:
+        self._store, self.raising, self._saved = store, raising, saved
+        self._fed: set[int] = set()
         self.reset()
 
     def reset(self) -> None:
-        self.dirty = set(self._store.flows.days())
         self._open: dict[int, Traffic] = {}
-        self._scored: dict[int, _Scored] = {}
+        self._unsaved: set[int] = set()
+        self.unfit: set[int] = set()
+        """Days that lack what the model learnt from, and so are not scored."""
+        saved = {
+            day: self._saved.get(day, self.raising.reports) for day in self._store.flows.days()
+        }
+        self._scored = {day: _Scored(*frames) for day, frames in saved.items() if frames}
+        self.dirty = saved.keys() - self._scored.keys()
 
     def add(self, flows: pl.DataFrame) -> None:
         """`flows` are in the store already."""
         days = flows.with_columns(day_of(c("start"))).partition_by("day", as_dict=True)
         for (day,), part in sorted(days.items(), key=lambda item: len(item[1])):
-            if day in self._open or (day not in self.dirty and day not in self._scored):
+            if day in self._open or day not in {*self.dirty, *self._scored, *self.unfit}:
                 self._take(self._opened(day), part.drop("day"))
             self.dirty.add(day)
+            self._fed.add(day)
 
     def hear(self, reports: Reports) -> None:
         """Other sensors have said more, so other flows may be cited."""
         old, self.raising.reports = self.raising.reports, reports
-        if not any(map(len, old)) or not old.indicators.equals(reports.indicators):
+        if any(map(len, old)) != any(map(len, reports)) or not old.indicators.equals(
+            reports.indicators
+        ):
             self.reset()
             return
         new = reports.alerts.join(old.alerts, on=old.alerts.columns, how="anti", nulls_equal=True)
@@ -71,8 +82,16 @@ class Days:
         self._open.pop(day, None)
         self._scored.pop(day, None)
         self.dirty.discard(day)
+        self.unfit.discard(day)
+        self._saved.drop(day)
 
-    def raised(self, openings: pl.DataFrame) -> Raised | None:
+    def save(self, *, last: bool = False) -> None:
+        for day in self._unsaved.intersection(self._scored) - self.dirty:
+            if last or self._saved.is_due(day):
+                self._saved.put(day, self.raising.reports, self._scored[day])
+                self._unsaved.discard(day)
+
+    def raised(self) -> Raised | None:
         """The incidents of all the days, if there are any days."""
         for day in sorted(self.dirty, key=lambda day: (day not in self._open, day)):
             self._score(day)
@@ -81,9 +100,7 @@ class Days:
         days, tally = [self._scored[day] for day in sorted(self._scored)], Tally()
         tally.count(pl.concat(day.spells for day in days))
         evidence = pl.concat(day.evidence for day in days)
-        return self.raising.incidents(
-            evidence, tally, [pl.concat(day.flows for day in days)], openings=openings
-        )
+        return self.raising.incidents(evidence, tally, [pl.concat(day.flows for day in days)])
 
     def _opened(self, day: int) -> Traffic:
         keep = matching.NEEDED if any(map(len, self.raising.reports)) else network.CITED
@@ -116,12 +133,20 @@ class Days:
         try:
             traffic.check()
         except FirstsightError as error:
-            log.warning("Incidents may be wrong: %s", error)
+            if day in self._fed:
+                raise
+            log.warning("Some of the kept days are not scored: %s", error)
+            self._scored.pop(day, None)
+            self.unfit.add(day)
+            self.dirty.discard(day)
+            return
         assert self.raising.model.facts.network
         floor = self.raising.model.facts.network.evidence_floor
         evidence = pl.concat(evidence_of(part, floor) for part in traffic.scored())
         kept = (_apart(frame) for frame in (evidence, self._citable(traffic, evidence)))
         self._scored[day] = _Scored(next(kept), next(kept), traffic.tally.spells)
+        self._unsaved.add(day)
+        self.unfit.discard(day)
         self.dirty.discard(day)
 
     def _citable(self, traffic: Traffic, evidence: pl.DataFrame) -> pl.DataFrame:

@@ -1,17 +1,17 @@
 """What has been read: flows, names, alerts and positions, which are kept together or not at all."""
 
-import io
 import json
 from dataclasses import asdict
 from itertools import groupby
 
 import polars as pl
 
-from firstsight.features.keys import WINDOW_US
+from firstsight.features.keys import day_of
 from firstsight.read.hostnames.book import Book
 from firstsight.read.live.files import Position
 from firstsight.read.live.lines import Batch
 from firstsight.store import Store
+from firstsight.store.database import pack, unpack
 
 _TABLES = (
     "CREATE TABLE IF NOT EXISTS positions (key TEXT PRIMARY KEY, body TEXT NOT NULL)",
@@ -55,19 +55,26 @@ class Journal:
         self._store = store
         self._notes: list[tuple[str, pl.DataFrame]] = []
         self.book = _NotingBook(self._notes)
-        self.alerts = [Batch().alerts]
         with store.transaction():
             for table in _TABLES:
                 store.sql.execute(table)
+            if ("checksum",) not in store.rows("SELECT name FROM pragma_table_info('notes')"):
+                store.sql.execute("ALTER TABLE notes ADD COLUMN checksum INTEGER")
         known = store.rows("SELECT key, body FROM positions ORDER BY rowid")
-        self.positions = {key: Position(**json.loads(body)) for key, body in known}
+        with store.decoding("a read position"):
+            self.positions = {key: Position(**json.loads(body)) for key, body in known}
         self.flows, self.latest = store.get("read", (0, None))
         """How many flows have been read, and when the newest of the last batch began."""
-        for kind, packed in store.sql.execute("SELECT kind, parquet FROM notes ORDER BY number"):
-            add = self.alerts.append if kind == "alerts" else getattr(self.book, f"add_{kind}")
-            with self._store.decoding("a record of names or alerts"):
-                add(pl.read_parquet(packed))
+        alerts = [Batch().alerts]
+        for kind, *packed in store.sql.execute(
+            "SELECT kind, parquet, checksum FROM notes ORDER BY number"
+        ):
+            with store.decoding("a record of names or alerts"):
+                add = alerts.append if kind == "alerts" else getattr(self.book, f"add_{kind}")
+                add(unpack(*packed).collect())
             self._notes.clear()
+        self.alerts = pl.concat(alerts)
+        """Replaced, never changed, when more are read."""
         self._written = 0
 
     def write(self, batch: Batch, position: Position | None) -> pl.DataFrame:
@@ -80,7 +87,8 @@ class Journal:
                 store.flows.add(flows)
                 store.put("read", (total, latest))
             for kind, records in (*self._notes, ("alerts", batch.alerts)):
-                self._note(kind, records)
+                if len(records):
+                    self._note(kind, records)
             if position:
                 body = json.dumps(asdict(position))
                 store.sql.execute("REPLACE INTO positions VALUES (?, ?)", [position.key, body])
@@ -89,7 +97,7 @@ class Journal:
         self._notes.clear()
         self.flows, self.latest, self._written = total, latest, self._written + 1
         if len(batch.alerts):
-            self.alerts.append(batch.alerts)
+            self.alerts = pl.concat([self.alerts, batch.alerts], rechunk=True)
         return flows
 
     def forget(self, flows_before: int | None, names_before: int | None) -> None:
@@ -97,13 +105,16 @@ class Journal:
         lasting = "kind IN ('alerts', 'leases')"
         query = f"DELETE FROM notes WHERE day < iif({lasting}, ?, ?)"
         self._store.sql.execute(query, [flows_before, names_before])
+        if flows_before is not None and (
+            len(kept := self.alerts.filter(day_of(pl.col("time")) >= flows_before))
+            < len(self.alerts)
+        ):
+            self.alerts = kept
 
     def _note(self, kind: str, records: pl.DataFrame) -> None:
-        day = pl.col("time").cast(pl.Int64) // WINDOW_US
-        for (number,), part in records.drop_nulls("time").group_by(day.alias("day")):
-            part.write_parquet(packed := io.BytesIO(), compression_level=1)
-            row = [kind, number, len(part), packed.getbuffer()]
-            self._store.sql.execute("INSERT INTO notes VALUES (NULL, ?, ?, ?, ?)", row)
+        for (day,), part in records.drop_nulls("time").group_by(day_of(pl.col("time"))):
+            row = [kind, day, len(part), *pack(part)]
+            self._store.sql.execute("INSERT INTO notes VALUES (NULL, ?, ?, ?, ?, ?)", row)
 
     def _gather(self) -> None:
         tables = [("segments", "''", "NOT kept AND flows"), ("notes", "kind", "records")]
@@ -111,8 +122,8 @@ class Journal:
             query = f"SELECT {kind}, day, number FROM {table} WHERE {size} < ? ORDER BY 1, 2, 3"
             for (name, _), rows in groupby(self._store.rows(query, [SMALL]), lambda row: row[:2]):
                 if len(numbers := [row[2] for row in rows]) > 1:
-                    take = f"DELETE FROM {table} WHERE number = ? RETURNING parquet"
-                    parts = (pl.read_parquet(self._store.rows(take, [n])[0][0]) for n in numbers)
+                    take = f"DELETE FROM {table} WHERE number = ? RETURNING parquet, checksum"
+                    parts = (unpack(*self._store.rows(take, [n])[0]).collect() for n in numbers)
                     with self._store.decoding("a segment of flows or names"):
                         merged = pl.concat(parts, how="vertical_relaxed")
                     if name:

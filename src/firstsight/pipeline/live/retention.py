@@ -3,16 +3,10 @@
 import time
 from datetime import UTC, datetime
 
-import polars as pl
-
-from firstsight.incidents.evidence import QUIET_DAYS
 from firstsight.store import Store
 
 DAY = 86_400
 FEW = 100
-_OPENINGS = {"host": pl.String, "door": pl.String, "began": pl.Int32, "latest": pl.Int32}
-
-c = pl.col
 
 
 def horizon(flows: dict[int, int], keep: int) -> int | None:
@@ -22,22 +16,17 @@ def horizon(flows: dict[int, int], keep: int) -> int | None:
     return days[-keep] if len(days) >= keep else None
 
 
-def midnight(day: int) -> datetime:
-    return datetime.fromtimestamp(day * DAY, UTC)
+def forgotten(store: Store) -> float:
+    """The time before which flows are no longer kept, in seconds."""
+    return float(store.get("forgotten", "-inf"))
 
 
-def openings(store: Store) -> pl.DataFrame:
-    return pl.DataFrame(store.get("openings", []), _OPENINGS, orient="row")
-
-
-def forget(store: Store, evidence: pl.DataFrame, before: int) -> None:
-    """Drop earlier flows and incidents, but note on which day those that may go on began."""
-    known = openings(store)
-    for day in (day for day in store.flows.days() if day < before):
-        active = evidence.filter(c("window") == day).select("host", "door", began="window").unique()
-        recent = known.filter(c("latest") >= day - QUIET_DAYS - 1)
-        both = pl.concat([recent, active.with_columns(latest="began")])
-        known = both.group_by("host", "door").agg(c("began").min(), c("latest").max())
+def forget(store: Store, before: int) -> list[int]:
+    """Drop the flows and incidents of earlier days. Returns those days."""
+    old = [day for day in store.flows.days() if day < before]
+    for day in old:
         store.flows.drop(day)
-        store.put("openings", known.rows())
-    store.incidents.prune(midnight(before))
+    if old:
+        store.incidents.prune(datetime.fromtimestamp(before * DAY, UTC))
+        store.put("forgotten", before * DAY)
+    return old

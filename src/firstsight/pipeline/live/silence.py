@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from firstsight import words
 from firstsight.incidents.incident import Incident
-from firstsight.pipeline.verdicts import file_incidents
+from firstsight.pipeline.verdicts import file_incidents, withdraw
 from firstsight.store import Store
 
 KIND = "silent sensor"
@@ -63,10 +63,3 @@ class Silence:
             revised = entry.incident.model_copy(update={"summary": summary, "end": now})
             file_incidents(self._store, [revised], threshold)
             withdraw(self._store, id, "The sensor is back.")
-
-
-def withdraw(store: Store, id: str, why: str) -> None:
-    """An incident that has a verdict keeps it."""
-    entry = store.incidents.get(id)
-    if entry and all(verdict.undone for verdict in store.verdicts.of(id)):
-        store.incidents.mark(id, "withdrawn", note=why)

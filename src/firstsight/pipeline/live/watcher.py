@@ -1,38 +1,38 @@
 """The loop: read a batch, keep it, and score whenever there is time."""
 
-import errno
 import logging
-import os
-import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from threading import Event
-from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
 from firstsight import progress, words
 from firstsight.errors import FirstsightError, InputError
+from firstsight.pipeline.keeping import setup
+from firstsight.pipeline.live.copies import Copies
 from firstsight.pipeline.live.filing import Filing
 from firstsight.pipeline.live.journal import Journal
 from firstsight.pipeline.live.options import WatchOptions
+from firstsight.pipeline.live.patience import Stopped, patiently
 from firstsight.pipeline.live.retention import DAY
+from firstsight.pipeline.live.settings import Settings
 from firstsight.pipeline.live.silence import Silence
 from firstsight.pipeline.outputs import Outputs
 from firstsight.read import ReadOptions
-from firstsight.read.live.files import Files
+from firstsight.read.live.files import Files, Position
+from firstsight.read.live.lines import Batch
 from firstsight.read.live.pipe import Pipe
 from firstsight.store import Store
 from firstsight.store.database import StoreError
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
-POLL, RETRY, HEARTBEAT, DRAIN = 0.1, 1.0, 1.0, 10
+POLL, HEARTBEAT, DRAIN = 0.1, 1.0, 10
 """Seconds."""
 BACKLOG_REST = 8
 """Behind the input, scoring waits this many times as long as it last took."""
@@ -49,7 +49,7 @@ def watch(
     stop: Event | None = None,
 ) -> None:
     """Follow logs, folders or pipes into `store`, until `stop` is set or every pipe has ended."""
-    options = options or WatchOptions()
+    options, stop = options or WatchOptions(), stop or Event()
     given = [inputs] if isinstance(inputs, str | Path) else inputs
     with ExitStack() as stack:
         kept = stack.enter_context(Store(store))
@@ -59,20 +59,16 @@ def watch(
             raise InputError(store, "is in use by another `watch`") from None
         stack.enter_context(_each_note_once())
         outputs = stack.enter_context(
-            Outputs(Path(store), options.jsonl, options.syslog, options.webhook)
+            Outputs(Path(store), options.jsonl, options.syslog, options.webhook, stop)
         )
         watcher = Watcher(given, model, kept, options, reading, stop)
         try:
-            with suppress(_Stopped):
+            with suppress(Stopped):
                 watcher.run()
         finally:
             with suppress(StoreError):
                 watcher.beat(live=False)
         outputs.drain(DRAIN)
-
-
-class _Stopped(Exception):
-    pass
 
 
 class Watcher:
@@ -89,14 +85,15 @@ class Watcher:
     ) -> None:
         self._store, self._model, self._options = store, Path(model), options
         self._stop = stop or Event()
-        if not inputs:
-            raise FirstsightError("no input was given")
-        for given in inputs:
-            if given != "-" and not Path(given).exists() and not store.get("began"):
-                raise InputError(given, "does not exist")
-        self._journal = self._patiently(partial(Journal, store))
-        self._filing = Filing(store, self._journal, self._model, options)
+        self._patiently = partial(patiently, self._stop)
+        self._check([str(given) for given in inputs])
+        self._journal, self._copies = self._patiently(partial(Journal, store)), Copies(store)
+        self._settings = self._patiently(
+            partial(Settings, store, self._journal, self._model, options)
+        )
+        self._filing = Filing(store, self._journal, self._settings, options)
         self._patiently(self._begin)
+        self._dropped = 0
         self._inputs = [self._opened(str(given), reading or ReadOptions()) for given in inputs]
         seconds = 0 if options.once else options.silence * 60
         self._silences = [Silence(store, source.name, seconds) for source in self._inputs]
@@ -104,6 +101,8 @@ class Watcher:
 
     def run(self) -> None:
         before = self._journal.flows
+        if not self._options.once:
+            log.info("Watching %s.", words.listing(source.name for source in self._inputs))
         while not self._stop.is_set():
             self.step()
             pipes = [source for source in self._inputs if isinstance(source, Pipe)]
@@ -113,24 +112,25 @@ class Watcher:
             if not any(source.backlog for source in self._inputs):
                 self._stop.wait(POLL)
         self.file()
+        self._patiently(partial(self._settings.days.save, last=True))
         log.info("Read %s.", words.count(self._journal.flows - before, "new flow"))
+        if self._dropped:
+            log.info("Dropped %s that another file also holds.", words.count(self._dropped, "flow"))
 
     def step(self) -> None:
         """Read all that is new, and file incidents if it is time to."""
         for source, silence in zip(self._inputs, self._silences, strict=True):
             for batch, position in source.sweep(last=self._options.once):
-                flows = self._patiently(partial(self._journal.write, batch, position))
-                if len(flows):
+                self._take(batch, position)
+                if len(batch.flows):
                     silence.heard()
-                    self._patiently(partial(self._filing.days.add, flows), again=False)
-                    progress.report(f"watching: {words.count(self._journal.flows, 'flow')}")
                 if source.backlog:
                     self._tend(rest=BACKLOG_REST * max(self._took, BRIEF))
                 if self._stop.is_set():
                     return
             if isinstance(source, Files) and source.capturing:
                 silence.heard()
-            self._patiently(partial(silence.check, self._filing.threshold))
+            self._patiently(partial(silence.check, self._settings.threshold))
         if not any(source.backlog for source in self._inputs):
             self._tend(rest=self._took - BRIEF)
             self._patiently(self._refresh)
@@ -138,7 +138,7 @@ class Watcher:
     def file(self) -> None:
         began = time.monotonic()
         if self._patiently(self._filing.look):
-            self._patiently(self._filing.file)
+            self._patiently(self._filing.file, instead=self._file_afresh)
             self._filed, self._took = time.monotonic(), time.monotonic() - began
 
     def beat(self, *, live: bool = True) -> None:
@@ -153,6 +153,28 @@ class Watcher:
         self._store.put("health", earlier | self._filing.health | now)
         self._beat = time.monotonic()
 
+    def _check(self, inputs: list[str]) -> None:
+        """A service may start before its sensor does, if the store has been watched before."""
+        if not inputs:
+            raise FirstsightError("no input was given")
+        for given in (given for given in inputs if given != "-" and not Path(given).exists()):
+            if self._options.once or not self._store.get("began"):
+                raise InputError(given, "does not exist")
+            log.warning("%s does not exist. Waiting for it.", given)
+
+    def _take(self, batch: Batch, position: Position | None) -> None:
+        days = self._settings.days
+        self._settings.admission.check(batch.flows, position.key if position else "")
+        new = batch._replace(flows=self._copies.unseen(batch.flows))
+        self._dropped += len(batch.flows) - len(new.flows)
+        if len(flows := self._patiently(partial(self._journal.write, new, position))):
+            self._patiently(partial(days.add, flows), instead=days.reset)
+            progress.report(f"watching: {words.count(self._journal.flows, 'flow')}")
+
+    def _file_afresh(self) -> None:
+        self._settings.days.reset()  # a tally may be half made
+        self._filing.file()
+
     def _tend(self, rest: float) -> None:
         if time.monotonic() >= self._filed + rest:
             self.file()
@@ -160,11 +182,8 @@ class Watcher:
             self._patiently(self.beat)
 
     def _begin(self) -> None:
-        options = self._options
-        given = {"model": self._model, "network": options.network, "allow": options.allow}
-        setup = {name: path and str(Path(path).absolute()) for name, path in given.items()}
         with self._store.transaction():
-            self._store.put("setup", setup)
+            self._store.put("setup", setup(self._model, self._options.network, self._options.allow))
             self._store.put("began", self._store.get("began", time.time()))
 
     def _opened(self, given: str, reading: ReadOptions) -> Files | Pipe:
@@ -194,37 +213,6 @@ class Watcher:
                 log.info("Refreshing the model. %s", " ".join(refresh(store, self._model).reasons))
             except FirstsightError as error:
                 log.warning("The model was not refreshed: %s", error)
-
-    def _patiently(self, work: Callable[[], T], *, again: bool = True) -> T:
-        """Wait out a full disk. Nothing more is read meanwhile, so nothing is lost."""
-        waited = False
-        while True:
-            try:
-                result = work()
-                if waited:
-                    log.info("Writing works again.")
-                return result
-            except (StoreError, sqlite3.OperationalError, OSError) as error:
-                if not _will_pass(error):
-                    raise
-                if not waited:
-                    log.warning("Waiting until writing works again: %s", error)
-                waited = True
-                if self._stop.wait(RETRY):
-                    raise _Stopped from error
-                if not isinstance(error, StoreError):  # a tally may be half made
-                    self._filing.days.reset()
-                work = work if again else self._filing.days.reset  # type: ignore[assignment]
-
-
-def _will_pass(error: BaseException) -> bool:
-    """A full disk or a busy store. Waiting would not mend anything else."""
-    cause = error.__cause__ or error
-    if isinstance(cause, sqlite3.Error):
-        codes = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY)
-        return getattr(cause, "sqlite_errorcode", 0) & 0xFF in codes
-    # By its words, since Polars passes on no error number.
-    return any(os.strerror(code) in str(cause) for code in (errno.ENOSPC, errno.EDQUOT))
 
 
 @contextmanager

@@ -8,13 +8,14 @@ import zlib
 from pathlib import Path
 from typing import Self
 
-from firstsight.errors import FirstsightError
 from firstsight.pipeline.outputs.sinks import Lines, Sink, Syslog, Webhook
 from firstsight.store import Entry, Store
+from firstsight.store.database import StoreError
 
 log = logging.getLogger(__name__)
 
 POLL, LONGEST_WAIT = 0.2, 300
+BATCH = 100
 NOTABLE_RISE = 2.0
 """Syslog and the webhook hear of an incident again when its priority has risen this much."""
 
@@ -28,7 +29,10 @@ class Outputs:
         jsonl: str | Path | None = None,
         syslog: str | None = None,
         webhook: str | None = None,
+        failed: threading.Event | None = None,
     ) -> None:
+        """`failed` is set if an output breaks for good, and `drain` then raises why."""
+        self._failed, self._faults = failed or threading.Event(), list[Exception]()
         self._path, self._stop = Path(store_path), threading.Event()
         self._sinks: list[Sink] = [Lines(jsonl)] if jsonl else []
         self._sinks += [Syslog(syslog)] if syslog else []
@@ -52,29 +56,45 @@ class Outputs:
         """Wait until all is sent, and say whether it was. The rest goes out on the next run."""
         until = time.monotonic() + seconds
         with Store(self._path) as store:
-            while behind := [
-                sink.name for sink in self._sinks if store.incidents.since(_cursor(store, sink), 1)
-            ]:
+            while not self._faults and (behind := self._behind(store)):
                 if time.monotonic() > until:
                     log.warning("Some incidents are not yet sent to %s.", " and ".join(behind))
                     return False
                 time.sleep(POLL / 4)
+        if self._faults:
+            raise self._faults[0]
         return True
 
+    def _behind(self, store: Store) -> list[str]:
+        return [sink.name for sink in self._sinks if store.incidents.since(_cursor(store, sink), 1)]
+
     def _serve(self, sink: Sink) -> None:
+        try:
+            with Store(self._path) as store:
+                self._send(store, sink)
+        except Exception as error:
+            self._faults.append(error)
+            self._failed.set()
+
+    def _send(self, store: Store, sink: Sink) -> None:
         wait = POLL
-        with Store(self._path) as store:
-            while not self._stop.is_set():
-                try:
-                    for entry in store.incidents.since(_cursor(store, sink), 100):
-                        if not self._stop.is_set():
-                            _deliver(store, sink, entry)
-                    wait = POLL
-                except (OSError, FirstsightError, sqlite3.Error) as error:
-                    if wait == POLL:
-                        log.warning("Cannot send to %s, and will keep trying: %s", sink.name, error)
-                    wait = min(2 * wait, LONGEST_WAIT)
-                self._stop.wait(wait)
+        while not self._stop.is_set():
+            try:
+                for entry in (entries := store.incidents.since(_cursor(store, sink), BATCH)):
+                    if not self._stop.is_set():
+                        _deliver(store, sink, entry)
+                if wait != POLL:
+                    log.info("Sending to %s works again.", sink.name)
+                wait = POLL
+                if len(entries) == BATCH:
+                    continue
+            except (OSError, StoreError, sqlite3.Error) as error:
+                if isinstance(error, BrokenPipeError) and isinstance(sink, Lines):
+                    raise  # its reader has gone, and no other can come
+                if wait == POLL:
+                    log.warning("Cannot send to %s, and will keep trying: %s", sink.name, error)
+                wait = min(2 * wait, LONGEST_WAIT)
+            self._stop.wait(wait)
 
 
 def _cursor(store: Store, sink: Sink) -> int:

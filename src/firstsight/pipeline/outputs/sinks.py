@@ -36,7 +36,9 @@ class Lines:
 
     def __init__(self, target: str | Path) -> None:
         self._path = None if str(target) == "-" else Path(target)
-        if self._path:
+        if self._path is None and sys.stdout is None:
+            raise FirstsightError("standard output is closed; give --jsonl a file")
+        if self._path and not self._path.is_fifo():
             self._path.open("ab").close()
 
     def send(self, entry: Entry) -> None:

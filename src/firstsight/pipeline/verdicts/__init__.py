@@ -11,7 +11,7 @@ from firstsight.pipeline.verdicts.ranking import rank
 from firstsight.store import Store, Verdict
 from firstsight.store.verdicts import Word
 
-__all__ = ["file_incidents", "judge", "undo", "warm_up"]
+__all__ = ["file_incidents", "judge", "undo", "warm_up", "withdraw"]
 
 LATEST, HIGHEST = 500, 200
 """A verdict re-ranks so many of the latest incidents, and of the top of the queue."""
@@ -24,6 +24,12 @@ def file_incidents(store: Store, incidents: Iterable[Incident], threshold: float
         if changed and (standing := store.verdicts.standing()):
             rank(store, changed, standing)
     return changed
+
+
+def withdraw(store: Store, incident_id: str, why: str) -> None:
+    """Take an incident out of the queue, unless it has a verdict."""
+    if all(verdict.undone for verdict in store.verdicts.of(incident_id)):
+        store.incidents.mark(incident_id, "withdrawn", note=why)
 
 
 def judge(

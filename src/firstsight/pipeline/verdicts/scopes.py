@@ -39,8 +39,7 @@ def chosen(incident: Incident, asked: Iterable[str]) -> tuple[str, ...]:
     if unknown := sorted(asked - set(FACETS)):
         raise FirstsightError(f"a scope is made of {words.listing(FACETS)}, not {unknown[0]!r}")
     if not asked:
-        by_service = incident.inbound or incident.kind in WIDE
-        order = ("service", "peer") if by_service else ("peer", "service")
+        order = ("service", "peer") if _meets_many(incident) else ("peer", "service")
         asked = {"host", "kind", *[facet for facet in order if values(incident, facet)][:1]}
     for facet in sorted(asked):
         if not values(incident, facet):
@@ -68,9 +67,24 @@ def outgrown(incident: Incident, benign: Verdict) -> str | None:
     """Why the incident is no longer what was judged, if it is not."""
     if new := sorted(evidence(incident) - evidence(benign.incident)):
         return f"it has new evidence ({words.listing(new)})"
+    if new := _new_peers(incident, benign.incident):
+        return f"it has a new peer ({words.listing(new, 3)})"
     if incident.score >= benign.incident.score + MUCH_HIGHER:
         return f"its score has risen from {benign.incident.score:g} to {incident.score:g}"
     return None
+
+
+def _new_peers(incident: Incident, judged: Incident) -> list[str]:
+    """By name where both have names, since a site's addresses change."""
+    if _meets_many(judged) or values(judged, "peer") is None:
+        return []
+    if incident.peer_names and judged.peer_names:
+        return sorted(set(incident.peer_names) - set(judged.peer_names))
+    return sorted(set(incident.peers) - set(judged.peers))
+
+
+def _meets_many(incident: Incident) -> bool:
+    return incident.inbound or incident.kind in WIDE
 
 
 def described(suppression: Verdict) -> str:

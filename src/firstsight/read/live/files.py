@@ -61,7 +61,7 @@ class Files:
     ) -> None:
         """Files that are `ours` are never opened: closing a store's would release its locks."""
         self._ours = {Path(path).resolve() for path in ours}
-        self.name, self.backlog, self.ended = printable(given), 0, False
+        self.name, self.backlog = printable(given), 0
         self.capturing = False
         """Whether the last sweep found a capture that is still being written."""
         self._path, self._positions, self._since = Path(given), positions, since
@@ -87,7 +87,8 @@ class Files:
                 pass
             except (InputError, OSError, zlib.error) as error:
                 if complete:
-                    log.warning("Passed over %s: %s", file.path, error)
+                    cause = str(error).removeprefix(f"{file.path}: ")
+                    log.warning("Passed over %s: %s", file.path, cause)
                     self._read[file.path] = file
             self.backlog = rest
         self._lines = dict(list(self._lines.items())[-1000:])

@@ -1,8 +1,8 @@
 """Which files an input stands for just now, and in what order to read them."""
 
-import os
 import re
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,13 +19,19 @@ class File(NamedTuple):
     size: int
     modified: float
     inode: int
-    asked: bool
-    """False for what is only there in case a log was rotated to it."""
 
 
 def family(path: Path) -> str:
     """What a log was called before it was rotated: conn.log for conn.09:00:00-10:00:00.log.gz."""
     return _ROTATED.sub("", path.name)
+
+
+@lru_cache(maxsize=10_000)
+def series(file: str) -> Path:
+    """The same for all the files that one log is rotated to, zeekctl's dated folders included."""
+    path = Path(file).absolute()
+    dated = _DATED.fullmatch(path.parent.name)
+    return (path.parent.with_name("current") if dated else path.parent) / family(path)
 
 
 def files_of(given: Path, since: float) -> list[File]:
@@ -40,9 +46,9 @@ def files_of(given: Path, since: float) -> list[File]:
             near = [*given.parent.iterdir(), *_archives(given.parent, since)]
     except (OSError, InputError):  # in the middle of a rotation; the next look will find them
         return []
-    near = [path for path in near if path not in asked and (not names or family(path) in names)]
-    rotated = [file for file in _measured(near, asked=False) if file.modified >= since]
-    return [*sorted(rotated, key=lambda file: file.modified), *_measured(asked, asked=True)]
+    near = [path for path in sorted(set(near) - set(asked)) if not names or family(path) in names]
+    rotated = [file for file in _measured(near) if file.modified >= since]
+    return [*sorted(rotated, key=lambda file: file.modified), *_measured(asked)]
 
 
 def names_first(files: list[File]) -> list[File]:
@@ -64,10 +70,10 @@ def _archives(folder: Path, since: float) -> list[Path]:
     return [file for day in days if day.stat().st_mtime >= since for file in files_under(day)]
 
 
-def _measured(paths: list[Path], *, asked: bool) -> list[File]:
+def _measured(paths: list[Path]) -> list[File]:
     files = []
     for path in paths:
         with suppress(FileNotFoundError):
-            status = os.stat(path)  # noqa: PTH116
-            files.append(File(path, status.st_size, status.st_mtime, status.st_ino, asked))
+            status = path.stat()
+            files.append(File(path, status.st_size, status.st_mtime, status.st_ino))
     return files

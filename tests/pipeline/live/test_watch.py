@@ -5,62 +5,22 @@ import json
 import os
 import random
 import subprocess
-import sys
 import threading
 import time
 
 import polars as pl
 import pytest
 from filelock import FileLock
+from watching import ONCE, append, command, standing, told
 
 import firstsight
 from firstsight import FirstsightError
-from firstsight.pipeline.live import Watcher, WatchOptions, journal, watch, watcher
+from firstsight.pipeline.live import Watcher, WatchOptions, journal, patience, watch
 from firstsight.pipeline.live.retention import horizon
 from firstsight.pipeline.verdicts import judge
-from firstsight.store import Store
 from firstsight.synthetic.simulator import write_zeek
 
-ONCE = WatchOptions(once=True)
 c = pl.col
-
-
-@pytest.fixture(scope="module")
-def model(office_model, tmp_path_factory):
-    office_model.save(folder := tmp_path_factory.mktemp("model"))
-    return folder
-
-
-@pytest.fixture(scope="module")
-def log(office, tmp_path_factory):
-    write_zeek(office.exam, path := tmp_path_factory.mktemp("logs") / "conn.log")
-    return path
-
-
-@pytest.fixture(scope="module")
-def expected(log, office_model):
-    found = told(firstsight.detect(log, office_model).incidents)
-    assert len(found) >= 3
-    return found
-
-
-@pytest.fixture
-def store(tmp_path):
-    with Store(tmp_path / "store.db") as opened:
-        yield opened
-
-
-def told(incidents):
-    return {i.id: i.model_dump(exclude={"rank", "files"}) for i in incidents}
-
-
-def standing(store):
-    return told(entry.incident for entry in store.incidents.every(["open"]))
-
-
-def append(path, data):
-    with path.open("ab") as file:
-        file.write(data)
 
 
 def pieces(data, number, seed=0):
@@ -179,7 +139,7 @@ def test_a_full_disk_is_waited_out(log, model, store, expected, caplog, monkeypa
         waits = 0
 
         def wait(self, seconds):
-            self.waits += seconds == watcher.RETRY
+            self.waits += seconds == patience.RETRY
             if self.waits == 3:
                 store.sql.execute("PRAGMA max_page_count = 1000000")
 
@@ -194,11 +154,6 @@ def test_a_full_disk_is_waited_out(log, model, store, expected, caplog, monkeypa
 def test_one_watcher_to_a_store(log, model, store):
     with FileLock(f"{store.path}.lock"), pytest.raises(FirstsightError, match="another `watch`"):
         watch(log, model, store.path, ONCE)
-
-
-def command(given, model, store, *more):
-    flags = ["--model", model, "--store", store.path, *more]
-    return [sys.executable, "-m", "firstsight", "watch", given, *flags]
 
 
 def test_kills_lose_and_double_nothing(office, log, model, store, expected, tmp_path):

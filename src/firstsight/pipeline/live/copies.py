@@ -1,0 +1,92 @@
+"""A flow that two logs hold counts once.
+
+`detect` takes one file after another. Here logs take turns, and a run may follow a kill, so a
+batch is compared with what the store holds of other files.
+"""
+
+import polars as pl
+
+from firstsight.features.keys import WINDOW_US, day_of
+from firstsight.read.live.rotation import series
+from firstsight.read.overlap import _SPREAD, TOLERANCE, _pairs, _prints
+from firstsight.schema import FLOW
+from firstsight.store import Store
+
+HELD_DAYS = 3
+_SECOND = 1_000_000
+_PRINTED = ("start", "duration", "id", "protocol", "src_ip", "src_port", "dst_ip", "dst_port")
+
+c = pl.col
+
+
+class Copies:
+    """Nothing is held, and next to nothing is done, for a day that only one file speaks of."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._files: dict[int, set[str]] = {}
+        self._prints: dict[int, pl.DataFrame] = {}
+        """By day. `file` is a hash, and so is `twin`: the last file that had a copy of the flow."""
+
+    def unseen(self, flows: pl.DataFrame) -> pl.DataFrame:
+        """Those of one file's `flows` that are no copies. They must go into the store next."""
+        if flows.is_empty():
+            return flows
+        file, start = flows["file"][0], c("start").to_physical()
+        ends = pl.concat([start - TOLERANCE, start + TOLERANCE]) // WINDOW_US
+        near = flows.select(ends.unique()).to_series().sort()
+        if shared := [day for day in near if self._files_of(day) - {file}]:
+            flows = flows[self._new_rows(flows, shared)]
+        for day in flows.select(day_of(c("start")).unique()).to_series():
+            self._files[day].add(file)
+            if day in self._prints:
+                held = self._prints[day].vstack(_printed(flows.filter(day_of(c("start")) == day)))
+                self._prints[day] = held.rechunk() if held.n_chunks() > 200 else held
+        return flows
+
+    def _new_rows(self, flows: pl.DataFrame, days: list[int]) -> pl.Series:
+        ours, name = _printed(flows).with_row_index("row"), flows["file"][0]
+        file = ours["file"][0]
+        for day in days:
+            held = self._held(day)
+            theirs = (
+                held.with_row_index("n")
+                .filter(c("file") != file, c("twin") != file)
+                .filter(c("key").is_in(ours["key"].implode()))
+            )
+            if theirs.is_empty():
+                continue
+            kin = [other for other in self._files[day] if series(other) == series(name)]
+            pairs = _pairs(ours, theirs).filter(_is_copy(pl.Series(kin, dtype=pl.String).hash()))
+            self._prints[day] = held.with_columns(held["twin"].scatter(pairs["n"], file))
+            ours = ours.filter(~c("row").is_in(pairs["row"].implode()))
+        return ours["row"]
+
+    def _files_of(self, day: int) -> set[str]:
+        if day not in self._files:
+            segments = self._store.flows.read(day, columns=["file"])
+            self._files[day] = {file for part in segments for file in part["file"].unique() if file}
+        return self._files[day]
+
+    def _held(self, day: int) -> pl.DataFrame:
+        if (held := self._prints.pop(day, None)) is None:
+            segments = self._store.flows.read(day, columns=[*_PRINTED, "file"])
+            held = pl.concat([_printed(FLOW.to_frame()), *map(_printed, segments)], rechunk=True)
+        self._prints = dict([*self._prints.items(), (day, held)][-HELD_DAYS:])
+        return held
+
+
+def _printed(flows: pl.DataFrame) -> pl.DataFrame:
+    file = flows["file"].hash()
+    return pl.from_numpy(_prints(flows)).with_columns(file=file, twin=file)
+
+
+def _is_copy(kin: pl.Series) -> pl.Expr:
+    """A retry may straddle a rotation, so files that are `kin` by name need more than closeness."""
+    agree = (c("end") - c("end_right")).abs() <= TOLERANCE
+    same = (c("start") == c("start_right")) & (
+        (c("start") % _SECOND != 0) | (c("id") == c("id_right"))
+    )
+    seconds = (c("start") // _SECOND).filter(agree).n_unique()
+    alongside = ((agree & same).any() | (seconds >= _SPREAD)).over("file_right")
+    return alongside | ~c("file_right").is_in(kin.implode())
