@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Written last, so that an install that stopped half way is tried again.
 INSTALLED := .venv/.installed
 
-.PHONY: demo test install constraints
+.PHONY: demo test benchmark install constraints
 
 demo: $(INSTALLED)
 	$(BIN)/firstsight demo
@@ -14,6 +14,9 @@ test: $(INSTALLED)
 	$(BIN)/mypy src
 	$(BIN)/lint-imports
 	$(BIN)/pytest
+
+benchmark: $(INSTALLED)
+	$(BIN)/python benchmarks/speed.py $(ARGS)
 
 install: $(INSTALLED)
 

@@ -1,0 +1,92 @@
+"""The reference pages say what the code does, and links lead somewhere."""
+
+import inspect
+import re
+
+import polars as pl
+import pytest
+import typer.main
+from docs.pages import PAGES, ROOT, prose, sections
+
+import firstsight
+from firstsight import detectors, schema
+from firstsight.cli.commands import app
+
+
+def commands(group, path=()):
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from commands(command, (*path, name))
+        else:
+            yield " ".join((*path, name)), command
+
+
+def options_in(text):
+    return set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", " ".join(re.findall("`([^`]+)`", text))))
+
+
+COMMANDS = dict(commands(typer.main.get_command(app)))
+
+
+def test_the_commands_page_has_a_section_for_each_command():
+    assert set(sections("commands.md")) == {"Reading options", *COMMANDS}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_commands_section_has_its_options_and_no_others(name):
+    page = sections("commands.md")
+    said = options_in(page[name])
+    if "INPUT" in page[name]:
+        said |= options_in(page["Reading options"])
+    real = [set(p.opts) for p in COMMANDS[name].params if p.param_type_name == "option"]
+    assert [spellings for spellings in real if not spellings & said] == []
+    assert said <= set().union(*real)
+
+
+def test_the_commands_page_has_every_field_of_an_incident():
+    said = re.findall(r"`(\w+)`", sections("commands.md")["detect"])
+    assert set(firstsight.Incident.model_fields) <= set(said)
+
+
+@pytest.mark.parametrize("name", dir(firstsight))
+def test_the_python_page_has_each_public_name_with_its_parameters(name):
+    page = prose(ROOT / "docs/python.md")
+    if inspect.isfunction(thing := getattr(firstsight, name)):
+        assert f"| `{name}({', '.join(inspect.signature(thing).parameters)})` |" in page
+    else:
+        assert re.search(rf"`{name}[`(]", page)
+
+
+def test_the_schema_page_is_the_schema():
+    def named(dtype):
+        return "Datetime (µs, UTC)" if dtype == pl.Datetime("us", "UTC") else str(dtype)
+
+    fields = prose(ROOT / "docs/schema.md").partition("\n## ")[0]
+    rows = re.findall(r"(?m)^\| `([a-z_]+)` \| ([A-Z].*) \| (.*) \|$", fields)
+    assert rows == [(name, named(f.dtype), f.meaning) for name, f in schema.FIELDS.items()]
+
+
+def test_the_settings_page_has_every_detector_and_key():
+    said = set(re.findall("`([^`]+)`", prose(ROOT / "docs/settings.md")))
+    assert {*detectors.REGISTRY, *firstsight.LearnOptions.model_fields} - said == set()
+
+
+def links(page):
+    return re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    def anchors(target):
+        headings = re.findall(r"(?m)^#+ (.+)", prose(target))
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    def leads(file, anchor):
+        target = page.parent / file if file else page
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    assert [link for link in links(page) if not leads(*link)] == []
+
+
+def test_the_readme_lists_every_page():
+    assert set(PAGES[1:]) <= {ROOT / file for file, _ in links(ROOT / "README.md")}
