@@ -10,7 +10,6 @@ of firstsight, lambdas or nested functions.
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -42,12 +41,12 @@ class Cluster:
         self.address = json.loads(file.read_text())["address"]
         self.client = Client(self.address, set_as_default=False)
 
-    def add_workers(self, count=1, threads=1, nanny=False, **environment):
+    def add_workers(self, count=1, threads=1, **environment):
         """Start workers, and wait until they have joined."""
         for _ in range(count):
             name = f"worker{len(self.processes)}"
             options = [f"--name={name}", f"--nthreads={threads}", "--memory-limit=0"]
-            options += ["--nanny" if nanny else "--no-nanny", "--dashboard-address=127.0.0.1:0"]
+            options += ["--no-nanny", "--dashboard-address=127.0.0.1:0"]
             self.workers[name] = self._dask("worker", self.address, *options, **environment)
         until(lambda: len(self.client.nthreads()) == len(self.workers))
 
@@ -100,16 +99,14 @@ class Cluster:
                 env=os.environ | {"DASK_TEMPORARY_DIRECTORY": str(self.folder)} | environment,
                 stdout=log,
                 stderr=log,
-                start_new_session=True,
             )
         self.processes.append(process)
         return process
 
 
 def _kill(process):
-    if process.returncode is None:
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+    process.kill()
+    process.wait()
 
 
 @contextmanager

@@ -29,5 +29,6 @@ def needing(what: str, extra: str = "lab") -> Iterator[None]:
         if (error.name or "").startswith("firstsight"):
             raise
         raise FirstsightError(
-            f'{what} needs {error.name}; run `pip install ".[{extra}]"` in the firstsight clone'
+            f"{what} needs {error.name}; install firstsight with its {extra} extra: "
+            f'`pip install ".[{extra}]"` in its clone, or "WHEEL[{extra}]"'
         ) from error

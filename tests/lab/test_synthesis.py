@@ -5,7 +5,7 @@ from made import table
 from typer.testing import CliRunner
 
 from firstsight import schema
-from firstsight.cli import app
+from firstsight.cli.commands import app
 from firstsight.errors import FirstsightError
 from firstsight.lab.synthesis import ADDED, BENIGN, synthesize
 

@@ -8,7 +8,8 @@ from made import flows, table
 from typer.testing import CliRunner
 
 from firstsight import LearnOptions, learn
-from firstsight.cli import app
+from firstsight.cli.commands import app
+from firstsight.cluster import HERE
 from firstsight.errors import FirstsightError
 from firstsight.lab.tuning import fitness, olfoa, tune, tune_table
 
@@ -57,29 +58,30 @@ def test_points_bounce_and_the_swarm_shrinks():
 def test_a_resumed_run_is_an_unbroken_one(tmp_path, monkeypatch, killed_at):
     calls = []
 
-    def scores(_, options):
-        calls.append(options)
-        if len(calls) == killed_at:
-            raise KeyboardInterrupt
-        return [options.settings["trees"].get("column_share", 0)] * 2
+    def scores(_, candidates, workers):
+        for options in candidates:
+            calls.append(options)
+            if len(calls) == killed_at:
+                raise KeyboardInterrupt
+            yield [options.settings["trees"].get("column_share", 0)] * 2
 
-    monkeypatch.setattr(fitness.Fitness, "__call__", scores)
+    monkeypatch.setattr(fitness.Fitness, "of", scores)
     study = tmp_path / "what? 100%.study"
     with pytest.raises(KeyboardInterrupt):
-        tune_table(FEATURES, FAMILY, QUICK, 5, 2, study=study)
-    resumed = tune_table(FEATURES, FAMILY, QUICK, 5, 2, study=study)
-    assert len(calls) == 1 + 3 * 5 + 1
-    assert resumed.trials == tune_table(FEATURES, FAMILY, QUICK, 5, 2).trials
+        tune_table(FEATURES, FAMILY, QUICK, budget=5, folds=2, study=study)
+    resumed = tune_table(FEATURES, FAMILY, QUICK, budget=5, folds=2, study=study)
+    assert len(calls) == 1 + 3 * 5  # one was cut short, and TPE's first is random search's
+    assert resumed.trials == tune_table(FEATURES, FAMILY, QUICK, budget=5, folds=2).trials
     with pytest.raises(FirstsightError, match="differs in its input"):
-        tune_table(FEATURES[1:], FAMILY[1:], QUICK, 5, 2, study=study)
+        tune_table(FEATURES[1:], FAMILY[1:], QUICK, budget=5, folds=2, study=study)
     with pytest.raises(FirstsightError, match="differs in its options"):
-        tune_table(FEATURES, FAMILY, QUICK.but(seed=1), 5, 2, study=study)
+        tune_table(FEATURES, FAMILY, QUICK.but(seed=1), budget=5, folds=2, study=study)
 
 
 def test_another_file_is_not_taken_for_a_study(tmp_path):
     (notes := tmp_path / "notes").write_text("keep me")
     with pytest.raises(FirstsightError, match="not a study"):
-        tune_table(FEATURES, FAMILY, QUICK, 1, 2, study=notes)
+        tune_table(FEATURES, FAMILY, QUICK, budget=1, folds=2, study=notes)
     assert notes.read_text() == "keep me"
 
 
@@ -87,13 +89,16 @@ def test_folds_share_no_row_and_can_leave_families_out(monkeypatch):
     seen, fit = [], fitness.fit_table
     monkeypatch.setattr(fitness, "fit_table", lambda *given: seen.append(given) or fit(*given))
     twice = pl.concat([FEATURES, FEATURES])
-    fitness.table_fitness(twice, np.tile(FAMILY, 2), QUICK, 2, "f1", unseen=True)(QUICK)
+    folded = fitness.table_fitness(twice, np.tile(FAMILY, 2), QUICK, 2, "f1", unseen=True)
+    list(folded.of([QUICK], HERE))
     assert [set(family) for _, family, _ in seen] == [{0, 2}, {0, 1}]
     assert not set(seen[0][0]["wait"]) & set(seen[1][0]["wait"])
 
 
 def test_without_labels_it_says_that_the_attacks_are_synthetic():
-    found = tune_table(table(600), np.zeros(600, int), QUICK.but(synthetic=True), 2, 2, False)
+    found = tune_table(
+        table(600), np.zeros(600, int), QUICK.but(synthetic=True), budget=2, folds=2, compare=False
+    )
     assert "synthetic" in found.sections()[0].text[0]
     assert found.trials["untuned"][0].score > 0.6
 

@@ -76,6 +76,7 @@ def evaluate(
     home: options.Home = None,
     seed: options.Seed = None,
     as_table: options.AsTable = False,
+    cluster: options.Cluster = None,
     *,
     reading: "ReadOptions",
 ) -> None:
@@ -115,6 +116,7 @@ def evaluate(
         results = evaluation.evaluate(
             inputs, chosen, contenders, rules,
             attack=attack, test=test, test_labels=other, reading=reading, audited=not no_audit,
+            cluster=cluster,
         )  # fmt: skip
     try:  # neither a closed pipe nor a full disk loses both outputs of a long run
         if as_json:

@@ -51,6 +51,7 @@ def tune(
     home: options.Home = None,
     seed: options.Seed = None,
     as_table: options.AsTable = False,
+    cluster: options.Cluster = None,
     *,
     reading: "ReadOptions",
 ) -> None:
@@ -76,7 +77,7 @@ def tune(
         found = tuning.tune(
             inputs, chosen, replace(reading, as_table=as_table), budget=budget, folds=folds,
             compare=not no_compare, study=study, metric=metric, subsets=not no_features,
-            unseen=unseen,
+            unseen=unseen, cluster=cluster,
         )  # fmt: skip
     found.save(output)
     sections = found.sections()

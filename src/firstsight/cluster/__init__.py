@@ -1,14 +1,18 @@
 """Run a function over items: inline, on threads, or on the workers of a Dask cluster."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from firstsight.cluster.local import Threads, Workers, ahead
 from firstsight.errors import needing
 
-__all__ = ["HERE", "Workers", "ahead", "workers"]
+__all__ = ["ALONE", "HERE", "Workers", "ahead", "workers"]
 
 HERE = Workers()
+ALONE = threading.RLock()
+"""For a task to hold while it learns. PyTorch's seed and the libraries' thread limits belong to the
+whole process, so two such tasks on one worker's threads would change each other's results."""
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import weakref
 from array import array
 from contextvars import ContextVar
 from importlib.metadata import version
+from pickle import PicklingError
 from typing import Any
 
 from distributed.protocol.pickle import dumps, loads
@@ -15,13 +16,16 @@ from firstsight.errors import FirstsightError
 # Polars' hashes key the state of detection, and NumPy's generators draw every sample.
 MUST_MATCH = ("firstsight", "polars", "numpy")
 
-_notes: ContextVar[list[tuple[str, int, str]]] = ContextVar("notes")
+_notes: ContextVar[list[dict[str, Any]]] = ContextVar("notes")
 _unpacked: dict[int, Any] = {}
 
 
 def pack(value: Any) -> bytes:
     """A value as Dask would send it."""
-    return dumps(value)  # type: ignore[no-untyped-call]
+    try:
+        return dumps(value)  # type: ignore[no-untyped-call]
+    except (TypeError, PicklingError) as error:
+        raise FirstsightError(f"Dask cannot send this work to another process: {error}") from error
 
 
 def unpack(packed: "bytes | array[int]") -> Any:
@@ -38,7 +42,7 @@ def run(expected: str, call: bytes, *shared: "array[int]") -> bytes:
     if " ".join(versions()) != expected:  # a worker may join after the client has checked
         raise ImportError(f"{', '.join(MUST_MATCH)} are {', '.join(versions())}")
     _listen()
-    notes: list[tuple[str, int, str]] = []
+    notes: list[dict[str, Any]] = []
     token = _notes.set(notes)
     try:
         function, item = unpack(call)
@@ -60,12 +64,15 @@ def _once(packed: "array[int]") -> Any:
 
 class _Collector(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        _notes.get([]).append((record.name, record.levelno, record.getMessage()))
+        _notes.get([]).append(
+            vars(record) | {"msg": record.getMessage(), "args": (), "exc_info": None}
+        )
 
 
 _COLLECTOR = _Collector()
 
 
+@functools.cache
 def _listen() -> None:
     logger = logging.getLogger("firstsight")
     logger.addHandler(_COLLECTOR)

@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 from typer.testing import CliRunner
 
 from firstsight import FirstsightError, LearnOptions
-from firstsight.cli import app
+from firstsight.cli.commands import app
 from firstsight.lab.evaluation import (
     Labels,
     Protocol,

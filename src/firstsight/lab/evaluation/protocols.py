@@ -48,8 +48,7 @@ class Protocol(BaseModel):
         try:
             super().__init__(**given)
         except ValidationError as error:
-            first = error.errors()[0]
-            raise FirstsightError(f"{first['loc'][0]}: {first['msg']}") from error
+            raise FirstsightError(words.fault(error.errors(), type(self).model_fields)) from error
 
 
 @dataclass(frozen=True)

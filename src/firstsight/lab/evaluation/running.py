@@ -1,9 +1,8 @@
 """`evaluate`: every contender sits every trial of one protocol."""
 
 import os
-import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,31 +11,28 @@ import numpy as np
 import polars as pl
 
 from firstsight import progress, words
-from firstsight.errors import FirstsightError, needing
+from firstsight.cluster import Workers, workers
+from firstsight.errors import FirstsightError
 from firstsight.lab.evaluation import exchange
 from firstsight.lab.evaluation.audit import audit
-from firstsight.lab.evaluation.contenders import Contender, Taught, rows_at, teach
+from firstsight.lab.evaluation.contenders import Contender
 from firstsight.lab.evaluation.data import Data, Labels, labels_of, load
-from firstsight.lab.evaluation.estimators import teach_estimator
 from firstsight.lab.evaluation.outcomes import (
     RANKING,
     Outcome,
     Sitting,
     defined,
-    measured,
     outcome,
 )
-from firstsight.lab.evaluation.protocols import Plan, Protocol, Trial, plan
+from firstsight.lab.evaluation.protocols import Plan, Protocol, plan
 from firstsight.lab.evaluation.results import Comparison, Results
+from firstsight.lab.evaluation.sitting import Entry, sit
 from firstsight.lab.provenance import provenance
 from firstsight.lab.sections import Section
 from firstsight.maths.statistics import paired
 from firstsight.pipeline.learning import check
 from firstsight.pipeline.options import LearnOptions
 from firstsight.read import Input, ReadOptions
-
-TRAINING_SAMPLE = 20_000
-"""Training rows that are scored, to set training against test performance."""
 
 Sittings = dict[tuple[str, str | None, str], list[Sitting]]
 """By contender, variant and exam."""
@@ -53,17 +49,20 @@ def evaluate(
     test_labels: Labels | None = None,
     reading: ReadOptions | None = None,
     audited: bool = True,
+    cluster: str | None = None,
 ) -> Results:
     """Measure `contenders`, or else the detector that `options` describe, on labelled input.
 
     `options` also say which rows are attacks, and how an estimator's threshold is set.
+    `cluster` is the address of a Dask scheduler.
     """
     contenders = contenders or {name_for(options): options}
     _check(contenders)
-    data = load(inputs, labels_of(options, attack), reading, test, test_labels)
     protocol = protocol or Protocol(seed=options.seed)
     files = [*_listed(inputs), *_listed(test)]
-    return compare(data, contenders, protocol, options=options, audited=audited, inputs=files)
+    with workers(cluster) as pool:
+        data = load(inputs, labels_of(options, attack), reading, test, test_labels)
+        return _compare(data, contenders, protocol, options, audited, files, pool)
 
 
 def compare(
@@ -74,28 +73,42 @@ def compare(
     options: LearnOptions | None = None,
     audited: bool = True,
     inputs: Sequence[Input] = (),
+    cluster: str | None = None,
 ) -> Results:
     """Measure `contenders` on the same splits of loaded data. `inputs` are only hashed."""
     _check(contenders)
-    options, made = options or LearnOptions(seed=protocol.seed), plan(data, protocol)
+    options = options or LearnOptions(seed=protocol.seed)
+    with workers(cluster) as pool:
+        return _compare(data, contenders, protocol, options, audited, inputs, pool)
+
+
+def _compare(
+    data: Data,
+    contenders: Mapping[str, Contender],
+    protocol: Protocol,
+    options: LearnOptions,
+    audited: bool,
+    inputs: Sequence[Input],
+    pool: Workers,
+) -> Results:
+    made = plan(data, protocol)
     brought = {n: exchange.read_scores(c, made) for n, c in contenders.items() if _is_scores(c)}
     progress.report("auditing")
     found = audit(data, made.base, made.timed, protocol.drop_repeats) if audited else None
+    learners = {name: c for name, c in contenders.items() if name not in brought}
+    sat = pool.map(sit, _entries(learners, made, protocol), made.data, options, protocol)
     sittings: Sittings = defaultdict(list)
     studies: list[Section] = []
     for number, trial in enumerate(made.trials):
-        for name, contender in contenders.items():
+        for name in contenders:
             if name in brought:
                 sittings[name, None, trial.exam].append(Sitting(trial, brought[name][number]))
                 continue
             progress.report(f"evaluating {name}: trial {number + 1} of {len(made.trials)}")
-            first = not sittings[name, None, trial.exam]
-            taught, sitting = _sit(contender, options, made.data, trial, protocol, first)
-            sittings[name, None, trial.exam].append(sitting)
-            for variant, judge in (taught.ablations() if protocol.ablate else {}).items():
-                sittings[name, variant, trial.exam].append(Sitting(trial, judge(trial.split.test)))
-            if not number and not studies:
-                studies = _study(contender, taught, made, protocol)
+            variants, study = next(sat)
+            studies += study
+            for variant, sitting in variants.items():  # a worker's copy of the trial is let go
+                sittings[name, variant, trial.exam].append(replace(sitting, trial=trial))
     progress.report("drawing intervals")
     outcomes = [outcome(n, v, some, made.data, protocol) for (n, v, _), some in sittings.items()]
     return Results(
@@ -141,50 +154,15 @@ def _check(contenders: Mapping[str, Contender]) -> None:
             raise FirstsightError(f"{name} is no LearnOptions, scikit-learn estimator or scores")
 
 
-def _sit(
-    contender: Contender,
-    options: LearnOptions,
-    data: Data,
-    trial: Trial,
-    protocol: Protocol,
-    first: bool,
-) -> tuple[Taught, Sitting]:
-    ours, began = isinstance(contender, LearnOptions), time.perf_counter()
-    taught = (
-        teach(contender, data, trial) if ours else teach_estimator(contender, options, data, trial)
-    )
-    learnt = time.perf_counter()
-    verdicts = taught.judge(trial.split.test)
-    sitting = Sitting(trial, verdicts, learnt - began, time.perf_counter() - learnt)
-    # Our flow model knows its training flows as habits, so their scores would say nothing.
-    if first and not (ours and data.flows):
-        rows = np.random.default_rng(protocol.seed).permutation(trial.split.train)
-        rows = np.sort(rows[:TRAINING_SAMPLE])
-        training = measured(data, rows, taught.judge(rows), protocol.fixed_rate)
-        sitting = replace(sitting, training=training)
-    return taught, replace(sitting, history=taught.history)
-
-
-def _study(contender: Contender, taught: Taught, made: Plan, protocol: Protocol) -> list[Section]:
-    if not isinstance(contender, LearnOptions) or "dqn" not in contender.members:
-        return []
-    if not protocol.runs:
-        return []
-    if taught.lesson is None:
-        return [Section(title="Reinforcement", text=["The DQN is studied with --as-table only."])]
-    with needing("the study of the DQN"):
-        from firstsight.lab.reinforcement import study
-
-    test = made.trials[0].split.test
-    return study(
-        taught.lesson,
-        rows_at(made.data, test, taught.lesson),
-        made.data.attack[test],
-        contender.settings.get("dqn", {}),
-        contender.seed,
-        runs=protocol.runs,
-        run_episodes=protocol.run_episodes,
-    )
+def _entries(learners: Mapping[str, Contender], made: Plan, protocol: Protocol) -> Iterator[Entry]:
+    """Trial by trial. The first contender with a DQN is studied, in the first trial."""
+    agents = [n for n, c in learners.items() if isinstance(c, LearnOptions) and "dqn" in c.members]
+    exams: set[str] = set()
+    for trial in made.trials:
+        for name, contender in learners.items():
+            studied = bool(protocol.runs) and not exams and name in agents[:1]
+            yield Entry(contender, trial, trial.exam not in exams, studied)
+        exams.add(trial.exam)
 
 
 def _comparisons(outcomes: list[Outcome]) -> list[Comparison]:

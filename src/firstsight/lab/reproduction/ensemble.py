@@ -48,7 +48,12 @@ def run(bench: Bench) -> None:
     for name, options in alone.items():
         budget = 2 if bench.rows else BUDGET
         found = tune_table(
-            data.features[seen], data.family[seen], options, budget, INNER_FOLDS, False
+            data.features[seen],
+            data.family[seen],
+            options,
+            budget=budget,
+            folds=INNER_FOLDS,
+            compare=False,
         )
         tuned[f"{name}, tuned"] = found.options
         ensemble = ensemble.but(settings={name: found.options.settings.get(name, {})})

@@ -1,16 +1,18 @@
 """`tune`: a search over the members' settings and a table's columns, on inner folds only."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from firstsight import words
+from firstsight.cluster import workers
 from firstsight.errors import FirstsightError, needing
-from firstsight.lab.tuning.fitness import Fitness, Metric, flow_fitness, table_fitness
+from firstsight.lab.tuning.fitness import Metric, flow_fitness, table_fitness
 from firstsight.lab.tuning.result import Tuning
 from firstsight.lab.tuning.space import Space
 from firstsight.pipeline import learn_network, learn_table
@@ -23,8 +25,14 @@ __all__ = ["Metric", "Tuning", "tune", "tune_table"]
 MOST_TRIALS, MOST_FOLDS = 10_000, 100
 
 
+@dataclass(frozen=True)
+class _Table:
+    features: pl.DataFrame
+    family: NDArray[np.int32]
+
+
 def tune(
-    inputs: Input | Sequence[Input],
+    inputs: Input | Sequence[Input] | _Table,
     options: LearnOptions | None = None,
     reading: ReadOptions | None = None,
     *,
@@ -35,63 +43,61 @@ def tune(
     metric: Metric = "pr-auc",
     subsets: bool = True,
     unseen: bool = False,
+    cluster: str | None = None,
 ) -> Tuning:
-    """Tune on a table or a labelled flow log. `tune_table` explains the arguments."""
+    """Try `budget` configurations by OLFOA, and with `compare` as many by random search and TPE.
+
+    Give it training data only: a table or a labelled flow log. `study` is a file that keeps the
+    trials, to resume from. `subsets` searches a table's columns too. With `unseen`, each fold tests
+    attack families that it did not learn. `cluster` is the address of a Dask scheduler.
+    """
     options = options or LearnOptions()
-    check(options)
-    _check_sizes(budget, folds)
-    source = open_inputs(inputs, replace(reading or ReadOptions(), label=options.label))
-    if source.kind != "flows":
-        features, family, _ = learn_table.labelled(source.collect(), options)
-        return tune_table(
-            features, family, options, budget, folds, compare, study,
-            metric=metric, subsets=subsets, unseen=unseen,
-        )  # fmt: skip
-    if options.label is None or unseen:
-        lack = "cannot leave families out of" if unseen else "needs --label for"
-        raise FirstsightError(f"tune {lack} a flow log; --as-table tunes on its columns instead")
-    space = Space.of(options, options.members or learn_network.MEMBERS)
-    fitness = flow_fitness(source.collect(), options, folds, metric)
-    return _search(space, fitness, budget, compare, study)
+    if not 0 < budget <= MOST_TRIALS:
+        raise FirstsightError(f"the budget must be from 1 to {MOST_TRIALS:,} trials")
+    if not 2 <= folds <= MOST_FOLDS:
+        raise FirstsightError(f"it takes from 2 to {MOST_FOLDS} folds")
+    if metric not in (known := get_args(Metric)):
+        raise FirstsightError(f"no metric {metric!r}; there are {words.listing(known)}")
+    with needing("tune"):
+        from firstsight.lab.tuning.search import search
+
+    with workers(cluster) as pool:
+        given = inputs if isinstance(inputs, _Table) else _read(inputs, options, reading, unseen)
+        if isinstance(given, _Table):
+            features = given.features.select(options.features or given.features.columns)
+            full = learn_table.with_defaults(options, bool(given.family.any()))
+            untuned = options.but(settings=full.settings)
+            space = Space.of(untuned, full.members, features.columns if subsets else ())
+            fitness = table_fitness(features, given.family, options, folds, metric, unseen)
+        else:
+            space = Space.of(options, options.members or learn_network.MEMBERS)
+            fitness = flow_fitness(given, options, folds, metric)
+        return search(space, fitness, budget, compare, None if study is None else Path(study), pool)
 
 
 def tune_table(
     features: pl.DataFrame,
     family: NDArray[np.integer[Any]],
     options: LearnOptions,
-    budget: int = 30,
-    folds: int = 3,
-    compare: bool = True,
-    study: str | Path | None = None,
-    *,
-    metric: Metric = "pr-auc",
-    subsets: bool = True,
-    unseen: bool = False,
+    **arguments: Any,
 ) -> Tuning:
-    """Try `budget` configurations by OLFOA, and with `compare` as many by random search and TPE.
-
-    Give it training rows only. `study` is a file that keeps the trials, to resume from. `subsets`
-    searches the columns too. With `unseen`, each fold tests attack families that it did not learn.
-    """
-    _check_sizes(budget, folds)
-    features = features.select(options.features or features.columns)
-    full = learn_table.with_defaults(options, bool(family.any()))
-    untuned = options.but(settings=full.settings)
-    space = Space.of(untuned, full.members, features.columns if subsets else ())
-    fitness = table_fitness(features, family.astype(np.int32), options, folds, metric, unseen)
-    return _search(space, fitness, budget, compare, study)
+    """`tune`, with its keyword arguments, on features and each row's family; 0 is benign."""
+    return tune(_Table(features, family.astype(np.int32)), options, **arguments)
 
 
-def _check_sizes(budget: int, folds: int) -> None:
-    if not 0 < budget <= MOST_TRIALS:
-        raise FirstsightError(f"the budget must be from 1 to {MOST_TRIALS:,} trials")
-    if not 2 <= folds <= MOST_FOLDS:
-        raise FirstsightError(f"it takes from 2 to {MOST_FOLDS} folds")
-
-
-def _search(
-    space: Space, fitness: Fitness, budget: int, compare: bool, study: str | Path | None
-) -> Tuning:
-    with needing("tune"):
-        from firstsight.lab.tuning.search import search
-    return search(space, fitness, budget, compare, None if study is None else Path(study))
+def _read(
+    inputs: Input | Sequence[Input],
+    options: LearnOptions,
+    reading: ReadOptions | None,
+    unseen: bool,
+) -> _Table | pl.DataFrame:
+    """A table, or flows."""
+    check(options)
+    source = open_inputs(inputs, replace(reading or ReadOptions(), label=options.label))
+    if source.kind != "flows":
+        features, family, _ = learn_table.labelled(source.collect(), options)
+        return _Table(features, family)
+    if options.label is None or unseen:
+        lack = "cannot leave families out of" if unseen else "needs --label for"
+        raise FirstsightError(f"tune {lack} a flow log; --as-table tunes on its columns instead")
+    return source.collect()

@@ -2,16 +2,19 @@
 
 import hashlib
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import Literal, get_args
+from functools import partial
+from itertools import islice, product
+from typing import Literal
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from firstsight import progress, words
+from firstsight.cluster import ALONE, Workers
 from firstsight.errors import FirstsightError
 from firstsight.features.encoding import columns_of, encode
 from firstsight.maths import metrics, splits
@@ -29,8 +32,9 @@ from firstsight.synthetic.vectors import Maker
 log = logging.getLogger(__name__)
 
 Metric = Literal["pr-auc", "roc-auc", "recall-at-rate", "f1", "accuracy"]
-Fold = Callable[[LearnOptions], tuple[Model, metrics.Flags, Floats]]
-"""Learns, and gives the model, which of its test rows are attacks, and their scores."""
+Tested = tuple[Model, metrics.Flags, Floats]
+"""A model, which of its test rows are attacks, and their scores."""
+Fold = Callable[[LearnOptions], Tested]
 
 
 @dataclass(frozen=True)
@@ -42,19 +46,20 @@ class Fitness:
     digest: str
     """Of the rows and their labels."""
 
-    def __post_init__(self) -> None:
-        if self.metric not in (known := get_args(Metric)):
-            raise FirstsightError(f"no metric {self.metric!r}; there are {words.listing(known)}")
+    def of(self, candidates: Sequence[LearnOptions], workers: Workers) -> Iterator[list[float]]:
+        """Each candidate's score on each fold. Every fold of every candidate is a task."""
+        values = workers.map(_judge, product(candidates, range(len(self.folds))), self)
+        with closing(values):
+            yield from (list(islice(values, len(self.folds))) for _ in candidates)
 
-    def __call__(self, options: LearnOptions) -> list[float]:
-        values = []
-        for fold in self.folds:
-            with _quietly():
-                model, attack, scores = fold(options)
-            alert = scores > model.facts.threshold
-            found = metrics.measure(attack, scores, alert, options.false_alarm_rate)
-            values.append(found[self.metric.replace("-", "_")])
-        return values
+
+def _judge(task: tuple[LearnOptions, int], fitness: Fitness) -> float:
+    options, fold = task
+    with ALONE, _quietly():
+        model, attack, scores = fitness.folds[fold](options)
+    alert = scores > model.facts.threshold
+    found = metrics.measure(attack, scores, alert, options.false_alarm_rate)
+    return found[fitness.metric.replace("-", "_")]
 
 
 def table_fitness(
@@ -100,12 +105,19 @@ def _table_fold(
         if made.is_empty():
             raise FirstsightError("the rows are too much alike to make attacks from; give --label")
         test, attack = pl.concat([test, made]), np.arange(len(test) + len(made)) >= len(test)
+    return partial(_test_table, features, family, ~tested, test, attack)
 
-    def run(options: LearnOptions) -> tuple[Model, metrics.Flags, Floats]:
-        model = fit_table(features.filter(~tested), family[~tested], options)
-        return model, attack, model.ensemble.score(encode(test, model.facts.columns))
 
-    return run
+def _test_table(
+    features: pl.DataFrame,
+    family: NDArray[np.int32],
+    learnt: metrics.Flags,
+    test: pl.DataFrame,
+    attack: metrics.Flags,
+    options: LearnOptions,
+) -> Tested:
+    model = fit_table(features.filter(learnt), family[learnt], options)
+    return model, attack, model.ensemble.score(encode(test, model.facts.columns))
 
 
 def flow_fitness(flows: pl.DataFrame, options: LearnOptions, count: int, metric: Metric) -> Fitness:
@@ -124,17 +136,21 @@ def flow_fitness(flows: pl.DataFrame, options: LearnOptions, count: int, metric:
         raise FirstsightError(
             "no labelled attack comes late enough to be tested; --as-table ignores time"
         )
-
-    def fold(number: int) -> Fold:
-        def run(options: LearnOptions) -> tuple[Model, metrics.Flags, Floats]:
-            model = learn_network(spooled([flows.filter(stretch < number)], options), options)
-            scored = score(flows.filter(stretch == number), model)
-            return model, marks[stretch == number], scored["score"].to_numpy()
-
-        return run
-
+    folds: list[Fold] = [partial(_test_flows, flows, marks, stretch, n) for n in usable]
     method = f"the {len(usable)} of {count} time-ordered inner folds that hold attacks"
-    return Fitness([fold(n) for n in usable], metric, method, _digest(flows.drop("file"), marks))
+    return Fitness(folds, metric, method, _digest(flows.drop("file"), marks))
+
+
+def _test_flows(
+    flows: pl.DataFrame,
+    attack: metrics.Flags,
+    stretch: NDArray[np.uint32],
+    number: int,
+    options: LearnOptions,
+) -> Tested:
+    model = learn_network(spooled([flows.filter(stretch < number)], options), options)
+    scored = score(flows.filter(stretch == number), model)
+    return model, attack[stretch == number], scored["score"].to_numpy()
 
 
 def _digest(frame: pl.DataFrame, family: NDArray[np.generic]) -> str:

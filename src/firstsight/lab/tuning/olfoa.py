@@ -46,7 +46,8 @@ class Olfoa(BaseSampler):
         self._seed = seed
         swarm = swarm or max(round(budget**0.5), 3)
         sizes, self._weights = zip(*generations(budget, swarm), strict=True)
-        self._starts = np.cumsum([swarm, *sizes[:-1]])
+        self.starts = np.cumsum([swarm, *sizes[:-1]])
+        """The number of each generation's first trial, after the uniform ones."""
 
     def infer_relative_search_space(
         self, study: Study, trial: FrozenTrial
@@ -68,8 +69,8 @@ class Olfoa(BaseSampler):
         if param_distribution != UNIT:
             raise ValueError(f"OLFOA searches the unit cube, and {param_name} is not from 0 to 1")
         random = np.random.default_rng([self._seed, trial.number, zlib.crc32(param_name.encode())])
-        generation = int(np.searchsorted(self._starts, trial.number, "right")) - 1
-        before = self._starts[generation] if generation >= 0 else 0
+        generation = int(np.searchsorted(self.starts, trial.number, "right")) - 1
+        before = self.starts[generation] if generation >= 0 else 0
         done = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
         earlier = [t for t in done if t.number < before and param_name in t.params]
         if not earlier:

@@ -1,43 +1,40 @@
-"""Running the searches, and keeping their trials so that a run can be resumed."""
+"""Running the searches. What each proposes depends on the seed alone, not on the workers."""
 
 import json
 import logging
-import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple
 
 import optuna
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
-from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
+from optuna.storages import InMemoryStorage
 from optuna.trial import create_trial
 
 from firstsight import progress, words
+from firstsight.cluster import Workers
 from firstsight.errors import InputError
-from firstsight.files import replacing
 from firstsight.lab.tuning.fitness import Fitness
 from firstsight.lab.tuning.olfoa import UNIT, Olfoa
 from firstsight.lab.tuning.result import OLFOA, UNTUNED, Trial, Tuning
 from firstsight.lab.tuning.space import Space
+from firstsight.lab.tuning.storage import kept_in, study
 
 log = logging.getLogger(__name__)
 
-APPLICATION = 0x66737431
-"""SQLite's `application_id`, so that somebody's other database is never written to."""
+
+class _Method(NamedTuple):
+    sampler: Callable[[int], BaseSampler]
+    """Each trial has a sampler of its own, so a kill leaves no mark on what follows."""
+    waits: Iterable[int]
+    """The trials that need the scores of all before them. Those in between run side by side."""
 
 
-def search(space: Space, fitness: Fitness, budget: int, compare: bool, path: Path | None) -> Tuning:
-    seed = space.untuned.seed
-
-    def seeded(number: int) -> int:
-        return (seed * 1_000_003 + number) % 2**32
-
-    samplers: dict[str, Callable[[int], BaseSampler]] = {OLFOA: lambda _: Olfoa(budget, seed)}
-    if compare:
-        startup = min(10, max(budget // 3, 1))
-        samplers["random search"] = lambda number: RandomSampler(seeded(number))
-        samplers["TPE"] = lambda number: TPESampler(n_startup_trials=startup, seed=seeded(number))
+def search(
+    space: Space, fitness: Fitness, budget: int, compare: bool, path: Path | None, workers: Workers
+) -> Tuning:
     identity = {
         "input": fitness.digest,
         "options": json.dumps(space.untuned.model_dump(), sort_keys=True),
@@ -46,8 +43,8 @@ def search(space: Space, fitness: Fitness, budget: int, compare: bool, path: Pat
         "folds": fitness.method,
         "budget": str(budget),
     }
-    with _storage(path) as storage:
-        plain = _study(UNTUNED, storage)
+    with kept_in(path) as storage:
+        plain = study(UNTUNED, storage)
         begun = plain.user_attrs.get("identity", identity)
         if changed := [name for name in identity if begun.get(name) != identity[name]]:
             cause = f"is a study that differs in its {words.listing(changed)}"
@@ -57,69 +54,66 @@ def search(space: Space, fitness: Fitness, budget: int, compare: bool, path: Pat
             log.info("Resuming from %s.", path)
         else:
             progress.report("tuning: the untuned configuration")
-            folds = fitness(space.untuned)
+            [folds] = fitness.of([space.untuned], workers)
             plain.add_trial(create_trial(value=fmean(folds), user_attrs={"folds": folds}))
         trials = {UNTUNED: [Trial(space.untuned, plain.trials[0].user_attrs["folds"])]}
-        for name, sampler in samplers.items():
-            trials[name] = _run(_study(name, storage), sampler, space, fitness, budget)
+        runner = _Runner(space, fitness, workers)
+        for name, method in _methods(budget, space.untuned.seed, compare).items():
+            trials[name] = runner.run(study(name, storage), method, budget)
     return Tuning(space, fitness.metric, fitness.method, trials)
 
 
-def _run(
-    kept: optuna.Study,
-    sampler: Callable[[int], BaseSampler],
-    space: Space,
-    fitness: Fitness,
-    budget: int,
-) -> list[Trial]:
-    """Only finished trials are kept, and each has a sampler of its own, so a kill leaves no mark
-    on what follows."""
-    working, cube = _study(kept.study_name, InMemoryStorage()), dict.fromkeys(space.names, UNIT)
-    working.add_trials(kept.trials)
-    for number in range(len(working.trials), budget):
-        progress.report(f"tuning: {kept.study_name}, trial {number + 1} of {budget}")
-        working.sampler = sampler(number)
-        trial = working.ask(dict(cube))
-        trial.set_user_attr("folds", folds := fitness(space.options(trial.params)))
-        kept.add_trial(working.tell(trial, fmean(folds)))
-    return [Trial(space.options(t.params), t.user_attrs["folds"]) for t in working.trials]
+def _methods(budget: int, seed: int, compare: bool) -> dict[str, _Method]:
+    def seeded(number: int) -> int:
+        return (seed * 1_000_003 + number) % 2**32
+
+    olfoa, startup = Olfoa(budget, seed), min(10, max(budget // 3, 1))
+    methods = {OLFOA: _Method(lambda _: olfoa, olfoa.starts.tolist())}
+    if compare:
+        methods["random search"] = _Method(lambda number: RandomSampler(seeded(number)), ())
+        methods["TPE"] = _Method(
+            lambda number: TPESampler(n_startup_trials=startup, seed=seeded(number)),
+            range(startup, budget),
+        )
+    return methods
 
 
-def _study(name: str, storage: BaseStorage) -> optuna.Study:
-    return optuna.create_study(
-        storage=storage, study_name=name, direction="maximize", load_if_exists=True
-    )
+class _Runner:
+    """Learns no configuration twice: TPE begins with random search's, and points round alike."""
 
+    def __init__(self, space: Space, fitness: Fitness, workers: Workers) -> None:
+        self._space, self._fitness, self._workers = space, fitness, workers
+        self._known: dict[str, list[float]] = {}
 
-@contextmanager
-def _storage(path: Path | None) -> Iterator[BaseStorage]:
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    storage: BaseStorage | None = None
-    try:
-        yield (storage := InMemoryStorage() if path is None else _opened(path))
-    finally:
-        optuna.logging.set_verbosity(verbosity)
-        if isinstance(storage, RDBStorage):
-            storage.engine.dispose()
+    def run(self, kept: optuna.Study, method: _Method, budget: int) -> list[Trial]:
+        """Only finished trials go into `kept`, in their order."""
+        working = study(kept.study_name, InMemoryStorage())
+        working.add_trials(kept.trials)
+        self._known |= {t.options.model_dump_json(): t.folds for t in self._trials(working)}
+        done = len(working.trials)
+        for start, end in pairwise([done, *(n for n in method.waits if done < n < budget), budget]):
+            asked = []
+            for number in range(start, end):
+                working.sampler = method.sampler(number)
+                asked.append(working.ask(dict.fromkeys(self._space.names, UNIT)))
+            self._try(asked, working, kept, budget)
+        return self._trials(working)
 
+    def _try(
+        self, asked: list[optuna.Trial], working: optuna.Study, kept: optuna.Study, budget: int
+    ) -> None:
+        candidates = [self._space.options(trial.params) for trial in asked]
+        keys = [options.model_dump_json() for options in candidates]
+        new = {
+            k: options for k, options in zip(keys, candidates, strict=True) if k not in self._known
+        }
+        scores = self._fitness.of(list(new.values()), self._workers)
+        for trial, key in zip(asked, keys, strict=True):
+            progress.report(f"tuning: {kept.study_name}, trial {trial.number + 1} of {budget}")
+            if key not in self._known:
+                self._known[key] = next(scores)
+            trial.set_user_attr("folds", self._known[key])
+            kept.add_trial(working.tell(trial, fmean(self._known[key])))
 
-def _opened(path: Path) -> RDBStorage:
-    if not path.is_file():
-        with replacing(path) as draft:
-            with closing(sqlite3.connect(draft)) as database:
-                database.execute(f"PRAGMA application_id = {APPLICATION}")
-            _connected(draft).engine.dispose()
-    try:
-        with closing(sqlite3.connect(path)) as database:
-            ours = database.execute("PRAGMA application_id").fetchone() == (APPLICATION,)
-            if not ours or database.execute("PRAGMA quick_check").fetchone() != ("ok",):
-                raise InputError(path, "is not a study of `firstsight tune`, or is damaged")
-    except sqlite3.Error as error:
-        raise InputError(path, f"is not a study of `firstsight tune`: {error}") from error
-    return _connected(path)
-
-
-def _connected(path: Path) -> RDBStorage:
-    """The path stays out of the URL, where `?` and `%` would mean something."""
-    return RDBStorage("sqlite:///study", engine_kwargs={"creator": lambda: sqlite3.connect(path)})
+    def _trials(self, done: optuna.Study) -> list[Trial]:
+        return [Trial(self._space.options(t.params), t.user_attrs["folds"]) for t in done.trials]

@@ -1,0 +1,108 @@
+"""A connection to a Dask scheduler on which no wait is endless, and which prints nothing."""
+
+import asyncio
+import logging
+import re
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from dask import config
+from distributed import Client
+from distributed.utils import LoopRunner
+from distributed.versions import VersionMismatchWarning
+
+from firstsight import progress
+from firstsight.errors import FirstsightError
+
+CONNECT_SECONDS = 5
+ANSWER_SECONDS = 60
+_ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[\w:.%]+\]):(\d{1,5})", re.ASCII)
+_SETTINGS = {
+    # Items are data that only the client can read, and few are under way at once.
+    "distributed.admin.large-graph-warning-threshold": "1 PB",
+    "distributed.diagnostics.computations.nframes": 0,
+}
+
+
+@contextmanager
+def linked(address: str) -> Iterator["Link"]:
+    if not (match := _ADDRESS.fullmatch(address)) or not 0 < int(match[1]) < 65536:
+        raise FirstsightError(
+            f"{address!r} is not a Dask scheduler's address, like tcp://127.0.0.1:8786"
+        )
+    with ExitStack() as stack:
+        stack.enter_context(config.set(_SETTINGS))
+        for name in ("distributed", "distributed.client", "tornado.application", "asyncio"):
+            logger = logging.getLogger(name)
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL + 1)
+        runner: Any = LoopRunner()
+        runner.start()
+        stack.callback(runner.stop)
+        link = Link(address, runner.loop.asyncio_loop)
+        stack.callback(lambda: wait([link.later(link.client.close)], 1))
+        yield link
+
+
+class Link:
+    """Dask's client is asynchronous here, since its blocking calls cannot all be given a limit."""
+
+    def __init__(self, address: str, loop: asyncio.AbstractEventLoop) -> None:
+        self.address, self._loop = address, loop
+        progress.report(f"connecting to {address}")
+        try:
+            with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
+                self.client = self.later(
+                    Client, address, timeout=CONNECT_SECONDS, set_as_default=False,
+                    asynchronous=True,
+                ).result(2 * CONNECT_SECONDS)  # fmt: skip
+        except Exception as error:  # a server of another kind can make Dask raise anything
+            raise FirstsightError(
+                f"cannot reach a Dask scheduler at {address}: {_cause(error)}"
+            ) from error
+        self._stream = self.client.scheduler_comm
+
+    def later(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Future[Any]:
+        """Start one of Dask's methods on the client's own loop."""
+
+        async def call() -> Any:
+            return await method(*arguments, **options)
+
+        return asyncio.run_coroutine_threadsafe(call(), self._loop)
+
+    def ask(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """The scheduler's answer, unless it is lost first or stays silent."""
+        self.check()
+        deadline = time.monotonic() + ANSWER_SECONDS
+        answer = self.later(method, *arguments, **options)
+        try:
+            while not wait([answer], 0.1).done:
+                self.check()
+                if time.monotonic() > deadline:
+                    raise self.lost()
+            return answer.result()
+        except OSError as error:
+            raise self.lost() from error
+        finally:
+            answer.cancel()
+
+    def check(self) -> None:
+        """Dask connects anew when it loses the scheduler, but by then our tasks are gone."""
+        if self.client.scheduler_comm is not self._stream or self.client.status != "running":
+            raise self.lost()
+
+    def lost(self) -> FirstsightError:
+        return FirstsightError(f"the cluster at {self.address} stopped answering")
+
+
+def _cause(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    if isinstance(error, TimeoutError):
+        return "no answer"
+    # Dask puts "in <its object>: " before the system's own words.
+    return re.sub(r"^in <.*>: (\w+Error: )?", "", " ".join(str(error).split())) or "no answer"
