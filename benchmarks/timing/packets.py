@@ -1,25 +1,17 @@
-"""Time `firstsight flows` against nfdump's `nfpcapd -r` on a simulated capture.
+"""Captures to time: simulated traffic, or copies of a real capture."""
 
-python benchmarks/meter.py                  generate, compare, pipe ten times as much, delete
-python benchmarks/meter.py --write X.pcap   only generate ("-" is standard output)
-"""
-
-import argparse
-import os
-import statistics
+import itertools
 import struct
-import subprocess
-import sys
-import tempfile
-import time
-from pathlib import Path
+from collections import Counter
 
 import numba
 import numpy as np
 import polars as pl
 
+HEADER = struct.pack(">IHHIIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1)
 SESSIONS, PERIOD = 100_000, 10_000_000  # a round: this many flows begin in so many microseconds
 CLIENTS, SERVERS = 5_000, 50_000
+BLOCK = 4096
 TLS, DNS, QUIC, UNANSWERED, PING = range(5)
 SHARES = (0.48, 0.30, 0.10, 0.08, 0.04)
 FILLER, HELLO, QUESTION, ANSWER = range(4)
@@ -38,7 +30,7 @@ TEXTS = (
 DIGITS_AT = (0, len(TEXTS[HELLO]) - 22, 14, 14)
 
 
-def plan(rng, pace):
+def plan(rng):
     """One round's packets in order of time. Those that outlast it wrap into later rounds."""
     kind = rng.choice(len(SHARES), SESSIONS, p=SHARES)
     extra = np.minimum(rng.lognormal(1.6, 1.25, SESSIONS), 3000).astype(int)
@@ -56,7 +48,7 @@ def plan(rng, pace):
     size = np.select([data, kind == QUIC, kind == PING], [sizes, 1200, 56], 0)
     size += np.array([len(t) for t in TEXTS])[text]
     flags = np.select([step == 0, step == 1, (left == 1) | (left == 2)], [2, 18, 17], 16)
-    when = (rng.integers(0, PERIOD, SESSIONS)[session] + step * gap[session] / pace).astype(int)
+    when = (rng.integers(0, PERIOD, SESSIONS)[session] + step * gap[session]).astype(int)
     used = pl.col("size") + (pl.col("flags") & 3 != 0)
     return (
         pl.DataFrame({"session": session}).with_columns(
@@ -76,12 +68,12 @@ def put(out, at, value, size):
 
 
 @numba.njit
-def render(rows, now, rounds, snap, texts, out):
+def render(rows, now, texts, out):
     """Write the packets as big-endian pcap records, and return their length and number."""
     at = count = 0
     for row in rows:
         session, when, lag, kind, reply, text, size, flags, seq = row
-        if not 0 <= now - lag < rounds:
+        if lag > now:
             continue
         flow = (now - lag) * SESSIONS + session
         # Neighbouring sessions share their hosts, so that some follow a DNS answer.
@@ -98,7 +90,7 @@ def render(rows, now, rounds, snap, texts, out):
         out[at : payload + size] = 0
         put(out, at, 1_700_000_000 + (now * PERIOD + when) // 10**6, 4)
         put(out, at + 4, when % 10**6, 4)
-        put(out, at + 8, min(wire, snap) << 32 | wire, 8)
+        put(out, at + 8, wire << 32 | wire, 8)
         put(out, ip - 2, 0x86DD6000 if v6 else 0x08004500, 4)
         if v6:
             put(out, ip + 4, (payload + size - body) << 16 | protocol << 8 | 64, 4)
@@ -127,94 +119,49 @@ def render(rows, now, rounds, snap, texts, out):
                 out[payload + DIGITS_AT[text] + 14 + digit] = 48 + site // 10**digit % 10
             if text == ANSWER:
                 put(out, payload + size - 4, 0xC6120000 + site, 4)
-        at += 16 + min(wire, snap)
+        at += 16 + wire
         count += 1
     return at, count
 
 
-def generate(file, rounds, snap, pace):
-    rows = plan(np.random.default_rng(0), pace)
+def simulated():
+    """A file header, then for ever a block of records and their number."""
+    rows = plan(np.random.default_rng(0))
     texts = np.array([list(text.ljust(len(TEXTS[HELLO]))) for text in TEXTS], np.uint8)
-    out, packets = np.empty(4096 * 1600, np.uint8), 0
-    file.write(struct.pack(">IHHIIII", 0xA1B2C3D4, 2, 4, 0, 0, snap, 1))
-    for now in range(rounds + rows[:, 2].max()):
-        due = rows[(rows[:, 2] <= now) & (rows[:, 2] > now - rounds)] if now >= rounds else rows
-        for first in range(0, len(due), 4096):
-            length, count = render(due[first : first + 4096], now, rounds, snap, texts, out)
-            file.write(out[:length].data)
-            packets += count
-    return packets
+    out = np.empty(BLOCK * 1600, np.uint8)
+    yield HEADER
+    for now in itertools.count():
+        for first in range(0, len(rows), BLOCK):
+            length, count = render(rows[first : first + BLOCK], now, texts, out)
+            yield out[:length].data, count
 
 
-def timed(command, stdin=None):
-    """Wall seconds, CPU seconds and peak megabytes of a whole process."""
-    with tempfile.TemporaryFile() as said:
-        began = time.perf_counter()
-        process = subprocess.Popen(command, stdin=stdin, stdout=said, stderr=said)
-        _, status, usage = os.wait4(process.pid, 0)
-        wall = time.perf_counter() - began
-        if status:
-            said.seek(0)
-            raise SystemExit(f"{command[0]} failed: {said.read().decode()}")
-    return wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
+def tiled(path):
+    """The same from a little-endian Ethernet pcap. Each copy is later, and another client's."""
+    data = path.read_bytes()
+    starts, at = [], len(HEADER)
+    while at < len(data):
+        starts.append(at)
+        at += 16 + struct.unpack_from("<I", data, at + 8)[0]
+    ends = [at + end for at in starts if data[at + 28 : at + 30] == b"\x08\0" for end in (42, 46)]
+    client = Counter(data[at : at + 4] for at in ends).most_common(1)[0][0]
+    third_octets = np.array([at + 2 for at in ends if data[at : at + 4] == client])
+    out, clocks = np.frombuffer(data, np.uint8).copy(), np.add.outer(starts, np.arange(4))
+    seconds = out[clocks].view("<u4")
+    yield data[: len(HEADER)]
+    for copy in itertools.count():
+        out[clocks] = (seconds + copy * (int(np.ptp(seconds)) + 1)).view(np.uint8)
+        out[third_octets] = copy % 250
+        yield out[len(HEADER) :].data, len(starts)
 
 
-def totals(path):
-    flows, packets = pl.scan_parquet(path).select(pl.len(), pl.sum("packets")).collect().row(0)
-    return f"{packets:,} packets in {flows:,} flows"
-
-
-def compare(folder, options):
-    capture, flows = folder / "x.pcap", folder / "x.parquet"
-    # A child's peak memory starts from its parent's, so this process generates nothing itself.
-    maker = [
-        sys.executable,
-        __file__,
-        f"--snap={options.snap}",
-        f"--pace={options.pace}",
-        "--write",
-    ]
-    subprocess.run([*maker, capture, "--rounds", str(options.rounds)], check=True)
-    os.sync()
-    firstsight = [Path(sys.executable).with_name("firstsight"), "flows", "-o", flows]
-    commands = {
-        "nfpcapd": ["nfpcapd", "-r", capture, "-w", folder],
-        "firstsight": [*firstsight, capture],
-    }
-    # The first run of each is not counted: it fills the caches.
-    runs = [[timed(command) for command in commands.values()] for _ in range(options.runs + 1)][1:]
-    print(f"{capture.stat().st_size / 1e9:.1f} GB: {totals(flows)}")
-    walls = []
-    for name, results in zip(commands, zip(*runs, strict=True), strict=True):
-        wall, cpu, memory = map(statistics.median, zip(*results, strict=True))
-        print(f"{name:10} {wall:5.2f} s, {cpu:5.2f} s of CPU, {memory:4.0f} MB")
-        walls.append(wall)
-    print(f"firstsight is {walls[0] / walls[1]:.2f} times as fast", flush=True)
-    capture.unlink()
-    if options.times:
-        more = [*maker, "-", "--rounds", str(options.rounds * options.times)]
-        with subprocess.Popen(more, stdout=subprocess.PIPE) as pipe:
-            wall, cpu, memory = timed([*firstsight, "-"], pipe.stdout)
-        print(f"piped: {totals(flows)}, {wall:.0f} s, {cpu:.0f} s of CPU, {memory:.0f} MB")
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--write", help="only generate the capture, at this path")
-    parser.add_argument("--rounds", type=int, default=11, help="of 100,000 flows each")
-    parser.add_argument("--snap", type=int, default=65535, help="the snap length")
-    parser.add_argument("--pace", type=float, default=1, help="makes flows so many times shorter")
-    parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--times", type=int, default=10, help="how much more to pipe; 0 for none")
-    options = parser.parse_args()
-    if options.write:
-        with sys.stdout.buffer if options.write == "-" else Path(options.write).open("wb") as file:
-            packets = generate(file, options.rounds, options.snap, options.pace)
-        print(f"generated {packets:,} packets", file=sys.stderr)
-    else:
-        with tempfile.TemporaryDirectory() as folder:
-            compare(Path(folder), options)
-
-
-if __name__ == "__main__":
-    main()
+def write(source, sizes):
+    """Cut `source` into files of at least so many packets, as a rotating capture would."""
+    header = next(source)
+    for path, packets in sizes.items():
+        with path.open("wb") as file:
+            file.write(header)
+            while packets > 0:
+                block, count = next(source)
+                file.write(block)
+                packets -= count

@@ -1,0 +1,234 @@
+"""What is timed. A case's steps run in order, in one empty folder."""
+
+from typing import NamedTuple
+
+
+class Way(NamedTuple):
+    """How one tool does a step. {baseline}, {exam} and {incident} are filled in."""
+
+    command: str = ""
+    call: str = ""
+    """Python, of which the last line is timed. `fs` is firstsight, and `peers` is peers.py."""
+    tool: str = "firstsight"
+    fresh: str = ""
+    """A pattern of what to delete before each run."""
+
+
+class Case(NamedTuple):
+    about: str
+    input: str
+    steps: dict[str, list[Way]]
+    real: bool = False
+    """It is made from public data, and so needs --data."""
+    default: bool = True
+
+
+ZAT, NFSTREAM = "zat + PyOD", "NFStream + PyOD"
+DETECTORS = ("IForest", "HBOS", "KNN")
+LEARN = Way("firstsight learn {baseline} --model model", "fs.learn('{baseline}', 'model')")
+DETECT = Way("firstsight detect {exam} --model model", "fs.detect('{exam}', 'model')")
+SCORE = Way("firstsight score {exam} --model model -o out.csv", "fs.score('{exam}', 'model')")
+
+
+def detection(peer: str, calls: bool = False) -> dict[str, list[Way]]:
+    learn, detect = (way if calls else Way(way.command) for way in (LEARN, DETECT))
+    return {
+        "`learn`": [learn, Way("peers learn IForest {baseline} forest", tool=peer)],
+        "`detect`": [detect, Way("peers detect forest {exam}", tool=peer)],
+    }
+
+
+def flows(suffix: str, *peers: Way, call: str = "") -> dict[str, list[Way]]:
+    ours = Way(f"firstsight flows {{exam}} -o out.{suffix}", call)
+    return {f"`flows` to {suffix}": [ours, *peers]}
+
+
+LOG = detection(ZAT, calls=True) | {
+    "`score`": [SCORE, Way("peers score forest {exam} out.csv", tool=ZAT)],
+    **flows(
+        "parquet", Way("peers flows {exam} out.parquet", tool="zat"), call="fs.flows('{exam}')"
+    ),
+    **flows("csv"),
+    **flows("jsonl"),
+    "`watch --once`": [
+        Way("firstsight watch {exam} --model model --store store.db --once", fresh="store.db*")
+    ],
+}
+CAPTURE = detection(NFSTREAM, calls=True) | flows(
+    "parquet",
+    Way("peers flows {exam} out.csv", tool="NFStream, to csv"),
+    Way("nfpcapd -r {exam} -w .", tool="nfpcapd, to its own format"),
+    call="fs.flows('{exam}')",
+)
+
+
+def table(detectors: tuple[str, ...], batches: tuple[int, ...] = ()) -> dict[str, list[Way]]:
+    def pyod(command: str = "", call: str = "") -> list[Way]:
+        return [Way(command.replace("?", d), call.replace("?", d), f"PyOD {d}") for d in detectors]
+
+    learn = "peers.learn('?', '{baseline}', '?')" if batches else ""
+    score = "peers.score('?', '{exam}', 'out.csv')" if batches else ""
+    ours = [way if batches else Way(way.command) for way in (LEARN, SCORE, DETECT)]
+    steps = {
+        "`learn`": [ours[0], *pyod("peers learn ? {baseline} ?", learn)],
+        "`score`": [ours[1], *pyod("peers score ? {exam} out.csv", score)],
+        "`detect`": [ours[2]],
+    }
+    frames = "import pandas as pd\nold, new = pd.read_csv('{baseline}'), pd.read_csv('{exam}')\n"
+    fit, peer_fit = "model = fs.TableDetector().fit(old)", "model = peers.fit('?', old, list(old))"
+    if batches:
+        steps["`TableDetector.fit`"] = [Way(call=frames + fit), *pyod(call=frames + peer_fit)]
+    for rows in batches:
+        some = f"\nsome = new[:{rows}]\n"
+        steps[f"`decision_function`, {rows:,} at a time"] = [
+            Way(call=frames + fit + some + "model.decision_function(some)"),
+            *pyod(call=frames + peer_fit + some + "peers.scores(model, some)"),
+        ]
+    return steps
+
+
+def weeks() -> dict[str, list[Way]]:
+    """A model of the baseline judges more and more weeks, and then they are learnt themselves."""
+    files = {n: " ".join(f"{{folder}}/exam-{week}.log" for week in range(n)) for n in (1, 4, 10)}
+    return {"`learn`, the baseline": [Way(LEARN.command)]} | {
+        f"`{command}`, {5 * n} million": [Way(f"firstsight {command} {names} --model model")]
+        for command in ("detect", "learn")
+        for n, names in files.items()
+    }
+
+
+def cold(command: str) -> list[Way]:
+    return [Way(f"env NUMBA_CACHE_DIR=compiled {command}", fresh="compiled"), Way(command)]
+
+
+ADVISED = "fs.advise(fs.detect('{exam}', 'model'), 'network.toml')"
+DRAFT = "fs.draft_network('{baseline}', output='network.toml', overwrite=True)"
+STORE = "store = fs.Store('store.db')\n"
+DAILY = {
+    "`--help`": [Way("firstsight --help")],
+    "`demo`": [Way("firstsight demo", "fs.demo()")],
+    "`learn`": [LEARN],
+    "`defend init`": [
+        Way("firstsight defend init {baseline} -o network.toml", DRAFT, fresh="net*")
+    ],
+    "`defend plan`": [
+        Way("firstsight defend plan network.toml", "fs.plan(fs.Network.load('network.toml'))")
+    ],
+    "`detect`, no model": [Way("firstsight detect {baseline}", "fs.detect('{baseline}')")],
+    "`detect --report`": [Way(f"{DETECT.command} --report out.html")],
+    "`detect --network`": [
+        Way(f"{DETECT.command} --network network.toml --store store.db --json > found", ADVISED)
+    ],
+    "`defend rules`": [
+        Way(
+            "firstsight defend rules found --network network.toml",
+            f"found = {ADVISED}\nfs.export_rules(found.incidents, 'network.toml')",
+        )
+    ],
+    "`defend record`": [
+        Way(
+            "firstsight defend record found --incident {incident} --action '{advice}' "
+            "--outcome stopped --knowledge known.db",
+            fresh="known.db*",
+        )
+    ],
+    "`verdict`": [
+        Way(
+            "firstsight verdict --store store.db {incident} attack",
+            STORE + "fs.judge(store, '{incident}', 'attack')",
+        )
+    ],
+    "`serve`, until its link": [Way("firstsight serve --store store.db --port 0")],
+    "`watch --once`": [
+        Way(
+            "firstsight watch {folder} --model model --store days.db --once",
+            "import os\nfs.watch('{folder}', 'model', os.urandom(8).hex(), "
+            "fs.WatchOptions(once=True))",
+            fresh="days.db*",
+        )
+    ],
+    "`refresh`": [
+        Way(
+            "firstsight refresh --store days.db --model model",
+            "fs.refresh(fs.Store('days.db'), 'model')",
+        )
+    ],
+    "`defend bandit`": [Way("firstsight defend bandit --arm 5,3,1 --arm 4,2 --p 0.5")],
+    "`defend simulate`": [Way("firstsight defend simulate")],
+}
+
+
+def lab(*commands: str) -> dict[str, list[Way]]:
+    labelled, options = "{folder}/labelled.csv", "options=fs.LearnOptions(label='label')"
+    outputs = {"synthesize": "-o out.csv", "tune": "-o out.toml"}
+    return {
+        f"`{command}`": [
+            Way(
+                f"firstsight {command} {labelled} --label label {outputs.get(command, '')}",
+                f"fs.{command}('{labelled}', {options})",
+            )
+        ]
+        for command in commands
+    }
+
+
+REPRODUCE = {"`reproduce defence`": [Way("firstsight reproduce defence")]}
+FIRST_TABLE = {"`learn`, compiling and then not": cold(LEARN.command)}
+FIRST_CAPTURE = {"`flows`, compiling and then not": cold("firstsight flows {exam} -o out.parquet")}
+SCAN = {"`learn`": [Way(LEARN.command)], "`detect`": [Way(DETECT.command)]}
+
+CASES = {
+    "log": Case("Zeek log, 5 million flows of a simulated office", "office-5m", LOG),
+    "log-campus": Case(
+        "Zeek log, 5 million flows tiled from CTU-13", "campus-5m", detection(ZAT), True
+    ),
+    "log-machines": Case(
+        "Zeek log, 5 million flows tiled from real logs", "machines-5m", detection(ZAT), True
+    ),
+    "log-small": Case("Zeek log, 10,000 simulated flows", "office-10k", LOG),
+    "capture": Case("Capture, 3.5 million simulated packets", "capture-3m", CAPTURE),
+    "capture-browsing": Case(
+        "Capture, 3.5 million packets tiled from long flows",
+        "browsing-3m",
+        detection(NFSTREAM),
+        True,
+    ),
+    "capture-wikipedia": Case(
+        "Capture, 3.5 million packets tiled from short flows",
+        "wikipedia-3m",
+        detection(NFSTREAM),
+        True,
+    ),
+    "capture-small": Case("Capture, 4,096 simulated packets", "capture-4k", FIRST_CAPTURE),
+    "scan": Case("A simulated scan of ten million addresses", "scan-10m", SCAN),
+    "table-small": Case(
+        "Table, 1,000 generated rows", "table-1k", FIRST_TABLE | table(DETECTORS, (1, 1000))
+    ),
+    "table": Case("Table, a million generated rows", "table-1m", table(DETECTORS[:2])),
+    "table-medium": Case(
+        "Table, 30,000 generated rows", "table-30k", table(DETECTORS, (30_000,)), default=False
+    ),
+    "table-unsw": Case(
+        "Table, a million rows drawn from UNSW-NB15",
+        "unsw-1m",
+        table(DETECTORS),
+        True,
+        default=False,
+    ),
+    "daily": Case("The other commands, on the small simulated office", "office-10k", DAILY),
+    "lab-small": Case(
+        "The lab, on 1,000 generated rows", "table-1k", lab("synthesize", "evaluate")
+    ),
+    "lab": Case(
+        "The lab, on 30,000 generated rows",
+        "table-30k",
+        lab("synthesize", "evaluate", "tune") | REPRODUCE,
+        default=False,
+    ),
+    "weeks": Case(
+        "Up to 50 million flows of the simulated office", "office-50m", weeks(), default=False
+    ),
+    "weeks-campus": Case(
+        "Up to 50 million flows tiled from CTU-13", "campus-50m", weeks(), True, default=False
+    ),
+}
