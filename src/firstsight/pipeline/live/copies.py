@@ -4,6 +4,8 @@
 batch is compared with what the store holds of other files.
 """
 
+from collections import defaultdict
+
 import polars as pl
 
 from firstsight.features.keys import WINDOW_US, day_of
@@ -17,6 +19,9 @@ _SECOND = 1_000_000
 _PRINTED = ("start", "duration", "id", "protocol", "src_ip", "src_port", "dst_ip", "dst_port")
 
 c = pl.col
+_SAME = (c("start") == c("start_right")) & (
+    (c("start") % _SECOND != 0) | (c("id") == c("id_right"))
+)
 
 
 class Copies:
@@ -25,6 +30,8 @@ class Copies:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._files: dict[int, set[str]] = {}
+        self._seconds = defaultdict[tuple[int, frozenset[str]], set[int]](set)
+        """By day and pair of files, some of the seconds in which they share a flow."""
         self._prints: dict[int, pl.DataFrame] = {}
         """By day. `file` is a hash, and so is `twin`: the last file that had a copy of the flow."""
 
@@ -56,11 +63,29 @@ class Copies:
             )
             if theirs.is_empty():
                 continue
-            kin = [other for other in self._files[day] if series(other) == series(name)]
-            pairs = _pairs(ours, theirs).filter(_is_copy(pl.Series(kin, dtype=pl.String).hash()))
+            pairs = _pairs(ours, theirs)
+            pairs = pairs.filter(c("file_right").is_in(self._alongside(day, name, pairs)))
             self._prints[day] = held.with_columns(held["twin"].scatter(pairs["n"], file))
             ours = ours.filter(~c("row").is_in(pairs["row"].implode()))
         return ours["row"]
+
+    def _alongside(self, day: int, name: str, pairs: pl.DataFrame) -> pl.Series:
+        """The hashes of the files that saw the same traffic as `name`.
+
+        A flow or its retry may straddle a rotation, so within a series closeness is not enough.
+        """
+        names = pl.Series(list(self._files[day]), dtype=pl.String)
+        agreeing, found = pairs.filter((c("end") - c("end_right")).abs() <= TOLERANCE), []
+        names = names.filter(names.hash().is_in(pairs["file_right"].implode()))
+        for other, hashed in zip(names, names.hash(), strict=True):
+            if series(other) != series(name):
+                found.append(hashed)
+            elif len(shared := agreeing.filter(c("file_right") == hashed)):
+                seconds = self._seconds[day, frozenset([name, other])]
+                seconds.update((shared["start"] // _SECOND).unique().head(_SPREAD - len(seconds)))
+                if len(seconds) == _SPREAD or len(shared.filter(_SAME)):
+                    found.append(hashed)
+        return pl.Series(found, dtype=pl.UInt64).implode()
 
     def _files_of(self, day: int) -> set[str]:
         if day not in self._files:
@@ -79,14 +104,3 @@ class Copies:
 def _printed(flows: pl.DataFrame) -> pl.DataFrame:
     file = flows["file"].hash()
     return pl.from_numpy(_prints(flows)).with_columns(file=file, twin=file)
-
-
-def _is_copy(kin: pl.Series) -> pl.Expr:
-    """A retry may straddle a rotation, so files that are `kin` by name need more than closeness."""
-    agree = (c("end") - c("end_right")).abs() <= TOLERANCE
-    same = (c("start") == c("start_right")) & (
-        (c("start") % _SECOND != 0) | (c("id") == c("id_right"))
-    )
-    seconds = (c("start") // _SECOND).filter(agree).n_unique()
-    alongside = ((agree & same).any() | (seconds >= _SPREAD)).over("file_right")
-    return alongside | ~c("file_right").is_in(kin.implode())

@@ -48,6 +48,7 @@ class Days:
 
     def reset(self) -> None:
         self._open: dict[int, Traffic] = {}
+        self._waiting: list[pl.DataFrame] = []
         self._unsaved: set[int] = set()
         self.unfit: set[int] = set()
         """Days that lack what the model learnt from, and so are not scored."""
@@ -58,7 +59,17 @@ class Days:
         self.dirty = saved.keys() - self._scored.keys()
 
     def add(self, flows: pl.DataFrame) -> None:
-        """`flows` are in the store already."""
+        """`flows` are in the store already. Small batches wait for others, or for a pass."""
+        self._waiting.append(flows)
+        if sum(map(len, self._waiting)) >= GATHERED:
+            self._tally()
+
+    @property
+    def changed(self) -> bool:
+        return bool(self.dirty or self._waiting)
+
+    def _tally(self) -> None:
+        flows, self._waiting = pl.concat(self._waiting, rechunk=True), []
         days = flows.with_columns(day_of(c("start"))).partition_by("day", as_dict=True)
         for (day,), part in sorted(days.items(), key=lambda item: len(item[1])):
             if day in self._open or day not in {*self.dirty, *self._scored, *self.unfit}:
@@ -86,6 +97,7 @@ class Days:
         self._saved.drop(day)
 
     def save(self, *, last: bool = False) -> None:
+        """Call it after `raised`, when the scored days hold all that the store does."""
         for day in self._unsaved.intersection(self._scored) - self.dirty:
             if last or self._saved.is_due(day):
                 self._saved.put(day, self.raising.reports, self._scored[day])
@@ -93,6 +105,8 @@ class Days:
 
     def raised(self) -> Raised | None:
         """The incidents of all the days, if there are any days."""
+        if self._waiting:
+            self._tally()
         for day in sorted(self.dirty, key=lambda day: (day not in self._open, day)):
             self._score(day)
         if not self._scored:

@@ -35,7 +35,7 @@ class Filing:
     def look(self) -> bool:
         """Whether `file` has work."""
         self._stale = self._settings.look() or self._stale
-        return self._stale or bool(self._settings.days.dirty)
+        return self._stale or self._settings.days.changed
 
     def file(self) -> None:
         self._stale, days = True, self._settings.days

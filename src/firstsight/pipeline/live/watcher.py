@@ -36,6 +36,8 @@ POLL, HEARTBEAT, DRAIN = 0.1, 1.0, 10
 """Seconds."""
 BACKLOG_REST = 8
 """Behind the input, scoring waits this many times as long as it last took."""
+IDLE_REST = 20
+"""After a look that found nothing, as many times as long as it took: a folder may be large."""
 BRIEF = 0.7
 """Caught up, it waits as long as it last took, less these seconds."""
 
@@ -100,20 +102,24 @@ class Watcher:
         self._filed, self._took, self._beat = 0.0, 0.0, 0.0
 
     def run(self) -> None:
-        before = self._journal.flows
+        before, names = self._journal.flows, words.listing(source.name for source in self._inputs)
         if not self._options.once:
-            log.info("Watching %s.", words.listing(source.name for source in self._inputs))
+            log.info("Watching %s.", names)
         while not self._stop.is_set():
+            began, read = time.monotonic(), self._journal.flows
             self.step()
             pipes = [source for source in self._inputs if isinstance(source, Pipe)]
             only_pipes = len(pipes) == len(self._inputs)
             if (self._options.once or only_pipes) and all(pipe.ended for pipe in pipes):
                 break
             if not any(source.backlog for source in self._inputs):
-                self._stop.wait(POLL)
+                idle = time.monotonic() - began if read == self._journal.flows else 0
+                self._stop.wait(min(max(POLL, IDLE_REST * idle), HEARTBEAT))
         self.file()
         self._patiently(partial(self._settings.days.save, last=True))
         log.info("Read %s.", words.count(self._journal.flows - before, "new flow"))
+        if self._options.once and not self._journal.flows:
+            log.warning("No flow was found in %s.", names)
         if self._dropped:
             log.info("Dropped %s that another file also holds.", words.count(self._dropped, "flow"))
 

@@ -4,9 +4,8 @@ import hashlib
 import logging
 import os
 import time
-import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -14,14 +13,15 @@ from typing import BinaryIO
 import polars as pl
 from xopen import xopen
 
-from firstsight.errors import InputError
+from firstsight.errors import FirstsightError, InputError
 from firstsight.read.hostnames.book import Book
 from firstsight.read.live import lines
 from firstsight.read.live.lines import Batch, Lines
 from firstsight.read.live.rotation import File, family, files_of, names_first
 from firstsight.read.options import ReadOptions
 from firstsight.read.stream import MAX_LINE, Stream
-from firstsight.words import printable
+from firstsight.read.unpacking import check_expansion
+from firstsight.words import printable, size
 
 log = logging.getLogger(__name__)
 
@@ -83,9 +83,9 @@ class Files:
             rest = self.backlog - file.size
             try:
                 yield from self._follow(file, complete=complete, last=last)
-            except (FileNotFoundError, EOFError):  # being moved, or being packed
+            except (FileNotFoundError, EOFError):  # being moved, replaced or packed
                 pass
-            except (InputError, OSError, zlib.error) as error:
+            except (FirstsightError, OSError) as error:
                 if complete:
                     cause = str(error).removeprefix(f"{file.path}: ")
                     log.warning("Passed over %s: %s", file.path, cause)
@@ -107,21 +107,38 @@ class Files:
                     yield from self._capture(file, head)
                 elif record := lines.first_record(head):
                     position = self._position(file, record[0], head[: record.start()])
-                    if position.finished != file.size or text is raw:
-                        text.seek(record.start() + position.offset)
-                        packed = text is not raw
-                        left = None if packed else file.size - text.tell()
-                        for data in _runs(text, left, file.path if last else None):
-                            # Truncated and written again, it is another log under our feet.
-                            if not packed and os.pread(raw.fileno(), len(head), 0) != head:
-                                return
-                            yield self._parsed(file, position, data), position
-                            if self._lines[position.key].useless:
-                                break
-                        if packed:
-                            position.finished = file.size
-                            yield Batch(), position
+                    if text is raw:
+                        raw.seek(record.start() + position.offset)
+                        yield from self._plain(file, position, raw, head, last=last)
+                    elif position.finished != file.size:
+                        with _unpacking():
+                            text.seek(record.start() + position.offset)
+                        yield from self._packed(file, position, text, last=last)
+                elif len(head) == _HEAD:
+                    raise InputError(file.path, f"has no record in its first {size(_HEAD)}")
         self._read[file.path] = file
+
+    def _plain(
+        self, file: File, position: Position, raw: BinaryIO, head: bytes, *, last: bool
+    ) -> Iterator[tuple[Batch, Position]]:
+        for data in _runs(raw, file.size - raw.tell(), file.path if last else None):
+            # Truncated and written again, it is another log under our feet.
+            if os.pread(raw.fileno(), len(head), 0) != head:
+                raise FileNotFoundError
+            yield self._parsed(file, position, data), position
+            if self._lines[position.key].useless:
+                break
+
+    def _packed(
+        self, file: File, position: Position, text: BinaryIO, *, last: bool
+    ) -> Iterator[tuple[Batch, Position]]:
+        for data in _runs(text, None, file.path if last else None):
+            check_expansion(str(file.path), file.size, position.offset + len(data))
+            yield self._parsed(file, position, data), position
+            if self._lines[position.key].useless:
+                break
+        position.finished = file.size
+        yield Batch(), position
 
     def _position(self, file: File, record: bytes, header: bytes) -> Position:
         key, name = _key(record), str(self._path.absolute() / family(file.path))
@@ -170,10 +187,20 @@ def _key(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
 
 
+@contextmanager
+def _unpacking() -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, MemoryError):
+        raise
+    except Exception as error:  # each decompressor has exceptions of its own
+        raise FirstsightError(f"is damaged: {error}") from error
+
+
 def _read(text: BinaryIO, amount: int) -> bytes:
     """A packed file that is still being written gives what it has."""
     parts = []
-    with suppress(EOFError):
+    with suppress(EOFError), _unpacking():
         while amount > 0 and (part := text.read(min(amount, _STEP))):
             parts.append(part)
             amount -= len(part)

@@ -28,10 +28,11 @@ def family(path: Path) -> str:
 
 @lru_cache(maxsize=10_000)
 def series(file: str) -> Path:
-    """The same for all the files that one log is rotated to, zeekctl's dated folders included."""
+    """The same for files that may follow one another: their names differ in a number or date."""
     path = Path(file).absolute()
     dated = _DATED.fullmatch(path.parent.name)
-    return (path.parent.with_name("current") if dated else path.parent) / family(path)
+    folder = path.parent.with_name("current") if dated else path.parent
+    return folder / re.sub(r"\d", "", family(path))
 
 
 def files_of(given: Path, since: float) -> list[File]:
