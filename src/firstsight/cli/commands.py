@@ -11,6 +11,7 @@ from firstsight.cli import (
     evaluate,
     flows,
     learn,
+    memory,
     options,
     refresh,
     reproduce,
@@ -50,3 +51,4 @@ def _root(
     ] = False,
 ) -> None:
     """Learn what is normal on a network, and find attacks that no signature knows yet."""
+    memory.fit_caps()

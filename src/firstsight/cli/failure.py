@@ -7,6 +7,7 @@ import tempfile
 from typing import NoReturn
 
 from firstsight import words
+from firstsight.cli import memory
 from firstsight.errors import FirstsightError
 
 LONGEST = 1000
@@ -34,7 +35,7 @@ def _cause(error: BaseException) -> str:
     if isinstance(error, MemoryError):
         return "out of memory"
     said = str(error).strip().partition("\n")[0]
-    if _memory_is_capped():  # a library that cannot map its code or start a thread
+    if memory.caps():  # a library that cannot map its code or start a thread
         return f"probably out of memory, which ulimit caps: {said}"
     if isinstance(error, OSError):
         return said
@@ -42,12 +43,3 @@ def _cause(error: BaseException) -> str:
         f"unexpected {type(error).__name__}: {said}; "
         "to report this fault, run again with FIRSTSIGHT_TRACEBACK=1"
     )
-
-
-def _memory_is_capped() -> bool:
-    if sys.platform == "win32":
-        return False
-    import resource
-
-    kinds = (resource.RLIMIT_AS, resource.RLIMIT_DATA)
-    return any(resource.getrlimit(kind)[0] != resource.RLIM_INFINITY for kind in kinds)

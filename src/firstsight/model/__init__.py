@@ -1,7 +1,6 @@
 """A learnt model: its ensemble, its calibration and its memory of the baseline."""
 
 import io
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -15,13 +14,13 @@ from firstsight import detectors
 from firstsight.detectors.base import Arrays
 from firstsight.detectors.rarity import Rarity, RaritySettings
 from firstsight.errors import FirstsightError, InputError
-from firstsight.features.baseline import TABLES, Baseline
+from firstsight.features.baseline import Baseline
 from firstsight.features.directory import Directory
 from firstsight.features.rows import Rows
 from firstsight.maths.tails import Tail
 from firstsight.model import folder
 from firstsight.model.ensemble import Ensemble, Member
-from firstsight.model.manifest import FORMAT, Facts, Manifest, SavedMember
+from firstsight.model.manifest import FORMAT, TABLES, Facts, Manifest, SavedMember
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,8 @@ class Model:
         manifest, parts = folder.read(Path(path))
         try:
             model = cls._of(manifest, parts)
-            model._try_out()
+            with np.errstate(all="ignore"):
+                model._try_out()
         except (FirstsightError, ImportError, MemoryError):
             raise
         except Exception as error:  # each library has its own for nonsense under a sound checksum
@@ -85,24 +85,16 @@ class Model:
             rarity = Rarity(RaritySettings())
             rarity.restore(safetensors.numpy.load(parts["memory.safetensors"]))
             return cls(facts, ensemble, rarity)
-
-        def table(name: str, needed: Sequence[str]) -> pl.DataFrame:
-            found = pl.read_parquet(parts[f"{name}.parquet"])
-            if absent := set(needed).difference(found.columns):
-                raise KeyError(f"{name}.{min(absent)}")
-            return found
-
-        tables = {name: table(name, keys) for name, keys in TABLES.items()}
-        directory = Directory(*(table(n, ("address", "owner")) for n in ("leases", "domains")))
+        tables = {name: _table(name, parts[f"{name}.parquet"]) for name in TABLES}
+        directory = Directory(tables.pop("leases"), tables.pop("domains"))
         return cls(facts, ensemble, Baseline(tables, facts.network.watched), directory)
 
     def _try_out(self) -> None:
         """Score one row, so that arrays of the wrong shape are found before the input is read."""
         row = Rows(self.facts.columns, np.zeros((1, len(self.facts.columns)), np.float32))
-        if isinstance(self.memory, Rarity):
-            self.memory.score(row)
-        if not np.isfinite(self.ensemble.score(row) + self.facts.threshold).all():
-            raise ValueError
+        usual = self.memory.score(row) if isinstance(self.memory, Rarity) else 0
+        if not np.isfinite(self.ensemble.score(row) + self.facts.threshold + usual).all():
+            raise ValueError("the score is no number")
 
 
 def _member(name: str, saved: SavedMember, arrays: Arrays) -> Member:
@@ -110,6 +102,15 @@ def _member(name: str, saved: SavedMember, arrays: Arrays) -> Member:
     detector = detectors.create(name, saved.settings)
     detector.restore(arrays)
     return Member(detector, tail, saved.weight, saved.ceiling)
+
+
+def _table(name: str, content: bytes) -> pl.DataFrame:
+    table = pl.read_parquet(content)
+    texts, others = (names.split() for names in TABLES[name])
+    for column in texts + others:
+        if (table.schema[column] == pl.String) != (column in texts):
+            raise TypeError(column)
+    return table
 
 
 def _pack(arrays: Arrays) -> bytes:

@@ -2,11 +2,22 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PositiveFloat
 
 from firstsight.features.rows import Column
 
 FORMAT = 1
+TABLES = {
+    "conversations": (
+        "host peer protocol peer_ip",
+        "direction port spells timed flows failed sent longest asked",
+    ),
+    "services": ("host protocol", "direction port peers failed_peers total"),
+    "bands": ("host protocol", "direction high peers ports widest sweep"),
+    "leases": ("address owner", ""),
+    "domains": ("address owner", ""),
+}
+"""What a model of flows holds in this format: each table's columns of text, and its others."""
 
 
 class _Record(BaseModel):
@@ -22,12 +33,12 @@ class NetworkFacts(_Record):
     named: bool
     """Whether the baseline's servers mostly had names, so that other input needs them too."""
     watched: int
-    evidence_floor: float
+    evidence_floor: FiniteFloat
     """A conversation that scores no higher is not evidence."""
-    held_back_days: float
-    held_back_incidents: list[float]
+    held_back_days: FiniteFloat
+    held_back_incidents: list[FiniteFloat] = Field(min_length=1)
     """The highest incident scores of the held-back part, from which a budget gets its threshold."""
-    incidents_per_day: float
+    incidents_per_day: PositiveFloat
 
 
 class Facts(_Record):
@@ -36,7 +47,7 @@ class Facts(_Record):
     baseline: str
     """What it learnt from, in words."""
     seed: int
-    false_alarm_rate: float
+    false_alarm_rate: PositiveFloat
     threshold: float
     columns: tuple[Column, ...]
     usual: dict[str, tuple[float, float]] = {}

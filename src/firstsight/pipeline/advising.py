@@ -1,5 +1,6 @@
 """Advice for incidents, and its rules."""
 
+import io
 import logging
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
@@ -16,8 +17,12 @@ from firstsight.defence.plan import Plan, plan
 from firstsight.defence.rules import ENFORCEABLE, Refused, Rules, rules_for
 from firstsight.errors import FirstsightError, InputError
 from firstsight.incidents.incident import Findings, Incident
+from firstsight.read.documents import read_bytes
 
 log = logging.getLogger(__name__)
+
+MOST_BYTES = 200_000_000
+"""Of a file of incidents."""
 
 
 def network_of(network: Network | str | Path) -> Network:
@@ -75,13 +80,12 @@ def export_rules(
 def read_incidents(path: Path, ids: Sequence[str] = ()) -> list[Incident]:
     """What `detect --json` printed; only those with `ids`, if any are given."""
     found = []
-    with path.open("rb") as lines:
-        for number, line in enumerate(lines, 1):
-            try:
-                found += [Incident.model_validate_json(line)] if line.strip() else []
-            except ValidationError as error:
-                cause = "is not an incident as `detect --json` prints it"
-                raise InputError(path, cause, f"line {number}") from error
+    for number, line in enumerate(io.BytesIO(read_bytes(path, MOST_BYTES)), 1):
+        try:
+            found += [Incident.model_validate_json(line)] if line.strip() else []
+        except ValidationError as error:
+            cause = "is not an incident as `detect --json` prints it"
+            raise InputError(path, cause, f"line {number}") from error
     if absent := set(ids) - {incident.id for incident in found}:
         raise InputError(path, f"has no incident {words.listing(sorted(absent))}")
     return [incident for incident in found if not ids or incident.id in ids]

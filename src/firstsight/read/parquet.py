@@ -83,7 +83,7 @@ def _opened(source: Path | IO[bytes], name: str) -> Iterator[tuple[Any, int]]:
             check_expansion(name, length, max(stated, _CELL_BYTES * cells))
             file = parquet.ParquetFile(
                 raw, metadata=footer, read_dictionary=_repetitive(groups),
-                binary_type=pyarrow.binary_view(), pre_buffer=False, buffer_size=1 << 20,
+                pre_buffer=False, buffer_size=1 << 20,
                 page_checksum_verification=True,
             )  # fmt: skip
             yield file, length

@@ -124,10 +124,13 @@ class Database:
         return self.sql.execute(query, given).fetchall()
 
     def get(self, name: str, default: Any = None) -> Any:
-        """A JSON value, such as a read position."""
+        """A JSON value, such as a read position. It is of `default`'s type."""
         found = self.rows("SELECT value FROM facts WHERE name = ?", [name])
         with self.decoding(f"its record of {name}"):
-            return json.loads(found[0][0]) if found else default
+            value = json.loads(found[0][0]) if found else default
+            if isinstance(default, dict | list | int) and not isinstance(value, type(default)):
+                raise TypeError(name)
+        return value
 
     def put(self, name: str, value: Any) -> None:
         with self.transaction():

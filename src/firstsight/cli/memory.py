@@ -1,0 +1,37 @@
+"""Working under `ulimit -v` or `-d`, which count the memory that is reserved, used or not."""
+
+import sys
+
+from firstsight import words
+from firstsight.errors import FirstsightError
+
+LEAST = {"-v": 800_000_000, "-d": 400_000_000}
+"""With less, the libraries abort or spin while they load."""
+
+_M_ARENA_MAX = -8
+
+
+def caps() -> dict[str, int]:
+    """The bytes allowed, by ulimit's flag."""
+    if sys.platform != "linux":
+        return {}
+    import resource
+
+    kinds = {"-v": resource.RLIMIT_AS, "-d": resource.RLIMIT_DATA}
+    allowed = {flag: resource.getrlimit(kind)[0] for flag, kind in kinds.items()}
+    return {flag: most for flag, most in allowed.items() if most != resource.RLIM_INFINITY}
+
+
+def fit_caps() -> None:
+    for flag, most in caps().items():
+        if most < LEAST[flag]:
+            needed = words.size(LEAST[flag])
+            raise FirstsightError(
+                f"ulimit {flag} allows {words.size(most)}; starting takes {needed}"
+            )
+    if "-v" in caps():
+        import ctypes
+
+        # glibc reserves 64 MB for each thread's arena, which comes to a gigabyte.
+        if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+            mallopt(_M_ARENA_MAX, 1)
