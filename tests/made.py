@@ -7,10 +7,10 @@ import polars as pl
 
 from firstsight import addresses
 from firstsight.features.baseline import Baseline
-from firstsight.features.context import in_context
+from firstsight.features.context import Surroundings, features
 from firstsight.features.directory import Directory
 from firstsight.features.keys import keyed
-from firstsight.features.tally import Tally
+from firstsight.features.tally import Digest, Tally
 from firstsight.incidents.incident import Incident
 from firstsight.schema import conform
 
@@ -33,14 +33,17 @@ def flows(seconds, **columns):
 def tally(*chunks):
     state = Tally()
     for chunk in chunks:
-        state.add(keyed(chunk, HOME, Directory.of()))
+        state.add(Digest.of(keyed(chunk, HOME, Directory.of())))
     return state
 
 
+def conversations(state):
+    return pl.concat(part.conversations() for part in state.parts())
+
+
 def judged(today, before):
-    past = tally(before)
-    baseline = Baseline.of(past.conversations(), 288)
-    return pl.concat(in_context(tally(today), baseline))
+    baseline, state = Baseline.of([conversations(tally(before))], 288), tally(today)
+    return features(pl.concat(map(Surroundings.of(state).placed, state.parts())), baseline)
 
 
 def table(rows, seed=0, odd=False):

@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from made import HOME, flows, tally
+from made import HOME, conversations, flows, tally
 from polars.testing import assert_frame_equal
 
 from firstsight.features import spool
@@ -11,7 +11,7 @@ from firstsight.features.keys import keyed
 
 
 def summary(state):
-    return pl.concat(state.conversations()).sort("key")
+    return conversations(state).sort("key")
 
 
 def test_totals():
@@ -62,11 +62,10 @@ def test_order_shards_spills_and_eviction_change_nothing(office, seed, monkeypat
     assert whole.group_by("window", "direction", "host").len()["len"].max() == 40
 
     monkeypatch.setattr(spool, "MEMORY_ROWS", 500)
-    monkeypatch.setattr(tally_module, "PART_ROWS", 3000)
+    monkeypatch.setattr(tally_module, "PART_ROWS", 300)
+    monkeypatch.setattr(tally_module, "PART_TICKS", 700)
     pieces = list(office.exam.sample(fraction=1, shuffle=True, seed=seed).iter_slices(1500 + seed))
-    merged = tally(*pieces[::2])
-    merged.merge(tally(*pieces[1::2]))
-    assert_frame_equal(summary(merged), whole, check_exact=True)
+    assert_frame_equal(summary(tally(*pieces)), whole, check_exact=True)
 
 
 def test_a_stray_answer_that_was_only_refused_is_the_outsiders_act():
@@ -77,7 +76,7 @@ def test_a_stray_answer_that_was_only_refused_is_the_outsiders_act():
 def test_a_name_is_shown_with_an_address_that_it_had():
     talk = flows([0, 1], dst_ip=["192.0.2.9", "192.0.2.1"], dst_name=["a.x.test", "z.x.test"])
     state = tally_module.Tally()
-    state.add(keyed(talk, HOME, Directory.of([talk])))
+    state.add(tally_module.Digest.of(keyed(talk, HOME, Directory.of([talk]))))
     assert summary(state).select("peer", "peer_ip", "peer_name").rows() == [
         ("x.test", "192.0.2.9", "a.x.test")
     ]

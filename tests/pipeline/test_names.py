@@ -64,7 +64,9 @@ def test_a_new_domain_at_a_known_address_is_new_and_is_named(model):
 def test_a_host_keeps_its_history_when_its_lease_changes(model):
     moved = polling(0, "192.0.2.1", src_ip="10.0.0.200")
     stranger = polling(0, "192.0.2.1", src_device="02:00:00:00:00:99")
-    same, other = (next(Traffic([exam], model, []).scored()) for exam in (moved, stranger))
+    same, other = (
+        next(Traffic([exam], model, []).scored(lambda part: part)) for exam in (moved, stranger)
+    )
     assert (same["own_flows"].item(), same["host_ip"].item()) == (100, "10.0.0.200")
     assert other["own_flows"].item() == 0
 

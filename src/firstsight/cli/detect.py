@@ -36,6 +36,7 @@ def detect(
     incidents_per_day: options.Budget = None,
     home: options.Home = None,
     seed: options.Seed = None,
+    cluster: options.Cluster = None,
     *,
     reading: "ReadOptions",
 ) -> None:
@@ -44,6 +45,7 @@ def detect(
 
     others = [str(path) for path in (allow, network, knowledge, store, *(sensors or ())) if path]
     options.keep_inputs([*inputs, *others], report)
+    options.keep_inputs(inputs, store)
     chosen = options.learn_options(incidents_per_day=incidents_per_day, home=home, seed=seed)
     if knowledge and not (network and knowledge.is_file()):
         raise FirstsightError("--knowledge needs --network, and a file from `defend record`")
@@ -57,7 +59,7 @@ def detect(
             from firstsight.pipeline import advising
 
             modelled = advising.network_of(network)
-        findings = detecting.detect(inputs, model, allow, chosen, reading, sensors or ())
+        findings = detecting.detect(inputs, model, allow, chosen, reading, sensors or (), cluster)
         if network:
             findings = advising.advise(findings, modelled, knowledge or store)
         if store:

@@ -40,20 +40,21 @@ class Rarity(Detector[RaritySettings]):
                     self._learnt[f"{name}.gap"] = np.log([(len(cells) + 1) / (gaps + 1)])
 
     def score(self, rows: Rows) -> Floats:
-        surprise = np.sort(self.by_column(rows), axis=1)
+        surprise = self.by_column(rows)
         if any(column.role == "evidence" for column in rows.columns):
             # One strong sign outweighs several weak ones, which tend to have one harmless cause.
-            return np.cbrt((surprise**3).sum(1))
+            return np.cbrt(sum(surprise.T * surprise.T * surprise.T))
+        surprise = np.sort(np.ascontiguousarray(surprise), axis=1)
         return (surprise * self.settings.decay ** np.arange(surprise.shape[1])[::-1]).sum(1)
 
     def by_column(self, rows: Rows) -> Floats:
         """The surprise, in nats, of each cell that is judged."""
         judged = _judged(rows)
-        surprise = np.zeros((len(rows), len(judged)))
+        surprise = np.zeros((len(rows), len(judged)), order="F")
         for stratum, chosen in enumerate(_strata(rows)):
             for place, (at, column) in enumerate(judged):
-                cells = rows.values[chosen, at].astype(float)
-                surprise[chosen, place] = self._surprise(cells, column, f"{stratum}.{at}")
+                cells = rows.values[:, at][chosen].astype(float)
+                surprise[:, place][chosen] = self._surprise(cells, column, f"{stratum}.{at}")
         return surprise
 
     def _surprise(self, cells: Floats, column: Column, name: str) -> Floats:
@@ -61,7 +62,7 @@ class Rarity(Detector[RaritySettings]):
         if column.levels is not None:
             return learnt[_codes(cells, column)]
         if column.role == "evidence":
-            return np.nan_to_num(cells).clip(0) / learnt
+            return np.fmax(cells, 0) / learnt
         logs = _log(cells)
         either = np.maximum(
             Tail(learnt).surprise(logs), Tail(self._learnt[f"{name}.low"]).surprise(-logs)

@@ -2,11 +2,11 @@
 
 from typing import Annotated
 
-import lightgbm
 import numpy as np
 from pydantic import Field, PositiveInt
 
 from firstsight.detectors.base import Arrays, Detector, Search, Settings
+from firstsight.detectors.booster import Booster
 from firstsight.features.rows import Lesson, Rows
 from firstsight.maths.tails import Floats
 
@@ -28,6 +28,8 @@ class Trees(Detector[TreesSettings]):
     least_step = 0.5
 
     def fit(self, lesson: Lesson, seed: int) -> None:
+        import lightgbm
+
         settings, real, made = self.settings, lesson.rows, lesson.synthetic
         each = settings.synthetic_weight * (lesson.family == 0).sum() / max(len(made), 1)
         weight, attack = np.ones(len(real)), lesson.family != 0
@@ -52,15 +54,13 @@ class Trees(Detector[TreesSettings]):
             "force_col_wise": True,
             "verbosity": -1,
         }
-        self._booster = lightgbm.train(parameters, data, settings.trees)
+        self._booster = Booster(lightgbm.train(parameters, data, settings.trees).model_to_string())
 
     def score(self, rows: Rows) -> Floats:
-        if not len(rows):
-            return np.zeros(0)
-        return np.asarray(self._booster.predict(rows.values, raw_score=True), float)
+        return self._booster.raw_scores(rows.values)
 
     def arrays(self) -> Arrays:
-        return {"booster": np.frombuffer(self._booster.model_to_string().encode(), np.uint8)}
+        return {"booster": np.frombuffer(self._booster.text.encode(), np.uint8)}
 
     def restore(self, arrays: Arrays) -> None:
-        self._booster = lightgbm.Booster(model_str=arrays["booster"].tobytes().decode())
+        self._booster = Booster(arrays["booster"].tobytes().decode())

@@ -21,7 +21,7 @@ c = pl.col
 
 
 def steps() -> list[Step]:
-    """Columns to add after those of `expectations.steps`, in turn."""
+    """Columns to add to those of `with_expectations`, in turn."""
     best, host_best = c("service_best"), c("host_best")
     second = pl.when(best < host_best).then(best).max().over("host_day").fill_null(0)
     # A second sign from the same host, on another service, lends weight to the first.

@@ -3,7 +3,7 @@
 No address or clock time enters them.
 """
 
-from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 import polars as pl
 
@@ -12,8 +12,9 @@ from firstsight.features.baseline import Baseline
 from firstsight.features.behaviours import BEHAVIOURS
 from firstsight.features.encoding import encode
 from firstsight.features.keys import DIRECTIONS
+from firstsight.features.lookup import Lookup
 from firstsight.features.rows import Column, Rows
-from firstsight.features.tally import SERVED, Tally
+from firstsight.features.tally import Part, Tally
 
 _FACTS = (
     "flows", "spells", "clockwork", "sameness", "failure", "foreign", "rare_service", "new",
@@ -26,34 +27,44 @@ COLUMNS = (
     Column(name="direction", levels=DIRECTIONS),
     Column(name="protocol", levels=("tcp", "udp", "icmp")),
 )
+_DERIVED = {
+    "side": pl.when(pl.col("direction") == "inbound")
+    .then(pl.lit("theirs"))
+    .otherwise(pl.lit("ours")),
+    "sent_each": pl.col("sent") / pl.col("flows"),
+    "received_each": pl.col("received") / pl.col("flows"),
+}
+SEEN = (*(c.name for c in COLUMNS if c.name not in _DERIVED), "sent", "received", "host_day")
+"""The columns that `rows_of` needs."""
 
 c = pl.col
 
 
-def in_context(tally: Tally, baseline: Baseline) -> Iterator[pl.DataFrame]:
-    """Each part of `tally`, with its habits and features."""
-    if not tally.flows:
-        return
-    watched, crowds = tally.watched(), tally.crowds()
-    for part in tally.conversations():
-        part = part.with_columns(SERVED).join(crowds, on="served", how="left")
-        part = part.join(watched, on="window").with_columns(c("crowd").fill_null(1))
-        yield features(part, baseline)
+class Surroundings(NamedTuple):
+    """All that a part needs to know of the other hosts."""
+
+    crowds: Lookup
+    watched: pl.DataFrame
+
+    @classmethod
+    def of(cls, tally: Tally) -> Self:
+        return cls(tally.crowds(), tally.watched())
+
+    def placed(self, part: Part) -> pl.DataFrame:
+        """The part's conversations, with their `crowd` and `watched`."""
+        talks, days = part.conversations(), self.watched
+        watched = c("window").replace_strict(days["window"], days["watched"])
+        return talks.hstack(self.crowds(talks["served"])).with_columns(watched=watched)
 
 
 def features(conversations: pl.DataFrame, baseline: Baseline) -> pl.DataFrame:
-    """Judge conversations that have their `crowd` and `watched`, in a fixed order."""
-    plan = baseline.beside(conversations).lazy()
-    for step in (*expectations.steps(baseline), *behaviours.steps()):
+    """Judge conversations that have their `crowd` and `watched`."""
+    plan = expectations.with_expectations(conversations, baseline)
+    for step in behaviours.steps():
         plan = plan.with_columns(**step)
-    return plan.sort("window", "direction", "host", "first", "key").collect()
+    return plan.collect(engine="in-memory")
 
 
 def rows_of(judged: pl.DataFrame) -> Rows:
-    """What the detectors see of the conversations from `in_context`."""
-    derived = judged.with_columns(
-        side=pl.when(c("direction") == "inbound").then(pl.lit("theirs")).otherwise(pl.lit("ours")),
-        sent_each=c("sent") / c("flows"),
-        received_each=c("received") / c("flows"),
-    )
-    return encode(derived, COLUMNS, sequence="host_day")
+    """What the detectors see of the conversations from `features`."""
+    return encode(judged.with_columns(**_DERIVED), COLUMNS, sequence="host_day")

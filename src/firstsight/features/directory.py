@@ -12,12 +12,17 @@ from typing import TYPE_CHECKING, Self
 
 import polars as pl
 
+from firstsight.features.spool import Spool, folded
+
 if TYPE_CHECKING:
     from publicsuffixlist import PublicSuffixList
 
 MOST_REMEMBERED = 1_000_000
 """Addresses per table; the latest stay."""
 NAMELESS = ""
+_NOBODY = pl.DataFrame(
+    schema={"address": pl.String, "owner": pl.String, "start": pl.Datetime("us", "UTC")}
+)
 
 c = pl.col
 
@@ -47,18 +52,18 @@ class Directory:
 
     @classmethod
     def of(cls, chunks: Iterable[pl.DataFrame] = ()) -> Self:
-        schema = {"address": pl.String(), "owner": pl.String(), "start": pl.Datetime("us", "UTC")}
-        leases = domains = pl.DataFrame(schema=schema)
+        leases, domains, named = Spool([_NOBODY]), Spool([_NOBODY]), False
         for flows in chunks:
             ends = (
                 flows.select(address=f"{end}_ip", owner=f"{end}_device", start="start").drop_nulls()
                 for end in ("src", "dst")
             )
-            leases = _latest(pl.concat([leases, *ends]))
+            leases.append(_last_seen(pl.concat(ends)))
+            named |= flows["dst_name"].count() > 0
             owner = pl.lit(registered(flows["dst_name"])).fill_null(NAMELESS)
-            served = flows.select(address="dst_ip", owner=owner, start="start")
-            domains = _latest(pl.concat([domains, served]))
-        return cls(leases.drop("start"), domains.drop("start"))
+            domains.append(_last_seen(flows.select(address="dst_ip", owner=owner, start="start")))
+        tables = (leases, domains if named else [_NOBODY])
+        return cls(*(_latest(folded(t, _latest, MOST_REMEMBERED)).drop("start") for t in tables))
 
     @cached_property
     def has_names(self) -> bool:
@@ -85,7 +90,10 @@ def _owner(table: pl.DataFrame, address: pl.Expr) -> pl.Expr:
     )
 
 
+def _last_seen(sightings: pl.DataFrame) -> pl.DataFrame:
+    return sightings.group_by("address", "owner").agg(c("start").max())
+
+
 def _latest(sightings: pl.DataFrame) -> pl.DataFrame:
-    each = sightings.group_by("address", "owner").agg(c("start").max())
-    ordered = each.sort(c("owner") != NAMELESS, "start", "owner", "address")
+    ordered = _last_seen(sightings).sort(c("owner") != NAMELESS, "start", "owner", "address")
     return ordered.unique("address", keep="last", maintain_order=True).tail(MOST_REMEMBERED)

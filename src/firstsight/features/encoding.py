@@ -40,11 +40,15 @@ def encode(frame: pl.DataFrame, columns: Sequence[Column], sequence: str | None 
         if column.levels is None:
             values[:, at] = cells.cast(pl.Float64).clip(-LARGEST, LARGEST).to_numpy()
         else:
-            code = _text(cells).cast(pl.Enum(column.levels), strict=False).to_physical()
-            known = code.cast(pl.Float32).fill_null(len(column.levels))
-            values[:, at] = np.where(cells.is_null().to_numpy(), np.nan, known.to_numpy())
+            values[:, at] = _codes(cells, column.levels).to_numpy()
     runs = None if sequence is None else frame[sequence].rle_id().cast(pl.Int64).to_numpy()
     return Rows(tuple(columns), values, runs)
+
+
+def _codes(cells: pl.Series, levels: tuple[str, ...]) -> pl.Series:
+    distinct = cells.unique().drop_nulls()
+    codes = _text(distinct).cast(pl.Enum(levels), strict=False).to_physical().cast(pl.Float32)
+    return cells.replace_strict(distinct, codes.fill_null(len(levels)), default=None)
 
 
 def _text(cells: pl.Series) -> pl.Series:

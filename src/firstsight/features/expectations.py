@@ -1,11 +1,14 @@
 """What a conversation is like, whom it is with, and how much of everything was to be expected."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import polars as pl
 
-from firstsight.features.baseline import HOST_SERVICE, Baseline
+from firstsight.features.baseline import Baseline
 from firstsight.features.keys import key_of
 from firstsight.features.rhythm import SPELL_US
-from firstsight.features.tally import HOST_DAY, SIZE_STEPS
+from firstsight.features.totals import SIZE_STEPS
 
 BURST_US = 30 * 10**6
 Step = dict[str, pl.Expr]
@@ -13,9 +16,10 @@ Step = dict[str, pl.Expr]
 c = pl.col
 
 
-def steps(baseline: Baseline) -> list[Step]:
-    """Columns to add to `Baseline.beside`'s, in turn."""
-    return [_facts(baseline), _company(), _expectations()]
+def with_expectations(conversations: pl.DataFrame, baseline: Baseline) -> pl.LazyFrame:
+    """`conversations` with their habits, and what those lead one to expect."""
+    talks = baseline.beside(conversations).with_columns(**_facts(baseline))
+    return talks.lazy().with_columns(**_company(talks)).with_columns(**_expectations())
 
 
 def _facts(baseline: Baseline) -> Step:
@@ -30,32 +34,38 @@ def _facts(baseline: Baseline) -> Step:
         "failure": c("failed") / c("flows"),
         "sameness": (spread / -0.3).exp() * (1 - ((c("flows") - 1) / -6).exp()),
         "rare_service": 1 - (c("service_hosts") / max(baseline.hosts, 1)).sqrt().clip(0, 1),
-        "host_day": key_of(*HOST_DAY),
-        "service_day": key_of("window", *HOST_SERVICE),
-        "pair_day": key_of(*HOST_DAY, "protocol", "peer"),
+        "service_day": key_of("host_day", "protocol", "port"),
+        "pair_day": key_of("host_day", "protocol", "peer"),
     }
 
 
-def _company() -> Step:
+def _company(talks: pl.DataFrame) -> Step:
     """What else the host did that day."""
-    fresh, dead = c("fresh"), c("fresh") & c("dead")
-    began = c("first").dt.epoch("us")
+    fresh, dead = talks["fresh"], talks["fresh"] & talks["dead"]
+    began, answered = c("first").dt.epoch("us"), fresh & ~dead
+
+    def count(*alike: str | pl.Expr, which: Sequence[pl.Series]) -> list[pl.Expr]:
+        """How many of each of `which` are like each row. `over` takes three times as long."""
+        keys = talks.select(key_of(*alike)).to_series().to_numpy()
+        group = np.unique(keys, return_inverse=True)[1]
+        counts = (np.bincount(group, chosen.to_numpy()).astype(np.uint32) for chosen in which)
+        return [pl.lit(pl.Series(each[group])) for each in counts]
+
+    new_peers, dead_peers = count("service_day", which=(fresh, dead))
+    # Closed ports add up across both bands. An open one, such as FTP's, keeps to its own.
+    both, own = (count("pair_day", *band, which=(fresh, dead)) for band in ((), ("high",)))
+    new_ports, dead_ports = (
+        pl.when("dead").then(either).otherwise(one) for either, one in zip(both, own, strict=True)
+    )
     # Two grids, half a step apart, so that no burst is cut in both.
     bursts = [(began + shift) // BURST_US for shift in (0, BURST_US // 2)]
-    answered = fresh & ~c("dead")
-    together = pl.max_horizontal(answered.sum().over("service_day", burst) for burst in bursts)
-
-    def on_pair(which: pl.Expr) -> pl.Expr:
-        """Closed ports add up across both bands. An open one, such as FTP's, keeps to its own."""
-        both, own = which.sum().over("pair_day"), which.sum().over("pair_day", "high")
-        return pl.when("dead").then(both).otherwise(own)
-
+    together = pl.max_horizontal(count("service_day", b, which=[answered])[0] for b in bursts)
     return {
-        "new_peers": fresh.sum().over("service_day"),
-        "dead_peers": dead.sum().over("service_day"),
-        "new_ports": on_pair(fresh),
-        "dead_ports": on_pair(dead),
-        "amid_dead": dead.any().over("service_day", began // SPELL_US),
+        "new_peers": new_peers,
+        "dead_peers": dead_peers,
+        "new_ports": new_ports,
+        "dead_ports": dead_ports,
+        "amid_dead": count("service_day", began // SPELL_US, which=[dead])[0] > 0,
         "company": (together.cast(pl.Int64) - answered - 1).clip(0),
     }
 

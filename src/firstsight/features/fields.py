@@ -4,11 +4,13 @@ from collections import defaultdict
 
 import polars as pl
 
-_ALWAYS = pl.lit(True)
+c = pl.col
+
+_ALWAYS = c("start").is_not_null()
 EXPECTED = {
-    "dst_port": pl.col("protocol").is_in(["tcp", "udp"]),
-    "state": pl.col("protocol") == "tcp",
-    "duration": (pl.col("packets") > 2).fill_null(True),
+    "dst_port": (c("protocol") == "tcp") | (c("protocol") == "udp"),
+    "state": c("protocol") == "tcp",
+    "duration": (c("packets") > 2).fill_null(True),
     "src_bytes": _ALWAYS,
     "dst_bytes": _ALWAYS,
 }
@@ -18,23 +20,30 @@ ENOUGH_WEB = 300
 
 
 class Fields:
-    """Takes flows from `keys.keyed`."""
-
     def __init__(self) -> None:
         self._set: dict[str, set[str]] = defaultdict(set)
         self._due: dict[str, set[str]] = defaultdict(set)
         self._web = self._named = 0
 
-    def add(self, flows: pl.DataFrame) -> None:
-        web = flows.filter(pl.col("direction") == "outbound", pl.col("port").is_in([80, 443]))
-        self._web += len(web)
-        self._named += web["dst_name"].count()
-        marks = flows.select(
-            pl.col("file").fill_null("the input"),
-            *(pl.col(name).is_not_null() for name in EXPECTED),
-            *(due.alias(f"{name} due") for name, due in EXPECTED.items()),
+    @staticmethod
+    def of(flows: pl.DataFrame) -> pl.DataFrame:
+        """What `add` needs to know of flows from `keys.keyed`: a row for each file."""
+        web = (c("direction") == "outbound") & ((c("port") == 80) | (c("port") == 443))
+        marks = (
+            *(c(name).is_not_null().any() for name in EXPECTED),
+            *(due.any().alias(f"{name} due") for name, due in EXPECTED.items()),
+            web.sum().alias("web"),
+            (web & c("dst_name").is_not_null()).sum().alias("named"),
         )
-        for row in marks.group_by("file").agg(pl.all().any()).iter_rows(named=True):
+        file = c("file").fill_null("the input")
+        if flows["file"].eq_missing(flows["file"].first()).all():  # the usual case, and quicker
+            return flows.select(file.first(), *marks).head(len(flows))
+        return flows.group_by(file).agg(marks)
+
+    def add(self, files: pl.DataFrame) -> None:
+        for row in files.iter_rows(named=True):
+            self._web += row["web"]
+            self._named += row["named"]
             self._set[row["file"]] |= {name for name in EXPECTED if row[name]}
             self._due[row["file"]] |= {name for name in EXPECTED if row[f"{name} due"]}
 

@@ -7,6 +7,8 @@ import polars as pl
 
 from firstsight import addresses, words
 from firstsight.addresses import GROUPS, PRIVATE
+from firstsight.features.keys import key_of
+from firstsight.features.spool import apart, folded
 
 log = logging.getLogger(__name__)
 
@@ -39,11 +41,17 @@ def infer_home(chunks: Iterable[pl.DataFrame]) -> list[str]:
 
 def _pairs(chunks: Iterable[pl.DataFrame]) -> pl.DataFrame:
     """Distinct address pairs: those with the lowest hashes, whatever order they came in."""
-    kept = pl.DataFrame(schema={"src_ip": pl.String, "dst_ip": pl.String})
-    for chunk in chunks:
-        kept = pl.concat([kept, chunk.select(kept.columns)]).unique()
-        kept = kept.bottom_k(SAMPLED_PAIRS, by=pl.struct(kept.columns).hash())
-    return pl.DataFrame({end: addresses.numbers(kept[end]) for end in kept.columns}).drop_nulls()
+    ends = ("src_ip", "dst_ip")
+    pairs = (chunk.select(*ends, luck=key_of(*ends)) for chunk in chunks)
+    kept = _lowest(folded(map(_lowest, pairs), _lowest, SAMPLED_PAIRS))
+    return pl.DataFrame({end: addresses.numbers(kept[end]) for end in ends}).drop_nulls()
+
+
+def _lowest(pairs: pl.DataFrame) -> pl.DataFrame:
+    luck = pl.col("luck")
+    return apart(
+        pairs.filter(luck.is_first_distinct(), luck <= luck.unique().bottom_k(SAMPLED_PAIRS).max())
+    )
 
 
 def _outside(pairs: pl.DataFrame, ranges: list[str]) -> pl.DataFrame:

@@ -18,6 +18,7 @@ DIRECTION = pl.Enum(DIRECTIONS)
 WINDOW_US = 86_400 * 10**6
 """Evidence adds up over a UTC day."""
 CONVERSATION = ("direction", "host", "peer", "protocol", "port")
+HOST_DAY = ("window", "direction", "host")
 NO_PORT = -1
 ROOMY = 16
 """DNS queries with more characters than this before their domain are a conversation with it."""
@@ -43,13 +44,21 @@ def service_name(port: pl.Expr) -> pl.Expr:
     return pl.concat_str("protocol", known, separator="/", ignore_nulls=True)
 
 
-def key_of(*names: str) -> pl.Expr:
+def key_of(*names: str | pl.Expr) -> pl.Expr:
     """A 64-bit key of these columns. It holds for one run: Polars may hash anew each release."""
     return pl.struct(*names).hash()
 
 
+KEYS = {
+    "key": key_of("window", *CONVERSATION, "mark"),
+    "host_day": key_of(*HOST_DAY),
+    "served": key_of("window", "direction", "peer", "protocol", "port"),
+}
+"""A conversation's own key, and what it shares with its host's others and its server's others."""
+
+
 def keyed(flows: pl.DataFrame, home: Sequence[Network], directory: Directory) -> pl.DataFrame:
-    """`flows`, client first, with `window`, the columns of `CONVERSATION`, and their `key`.
+    """`flows`, client first, with `window`, the columns of `CONVERSATION`, and their `KEYS`.
 
     Flows that differ in a column `mark`, such as an allow-list or labels set, get different keys.
     """
@@ -91,8 +100,8 @@ def keyed(flows: pl.DataFrame, home: Sequence[Network], directory: Directory) ->
             port=FLOW_PORT.cast(pl.Int32).fill_null(NO_PORT),
             window=day_of(c("start")).cast(pl.Int32),
         )
-        .with_columns(key=key_of("window", *CONVERSATION, "mark"))
-        .collect()
+        .with_columns(**KEYS)
+        .collect(engine="in-memory")
     )
 
 

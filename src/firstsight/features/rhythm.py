@@ -1,8 +1,17 @@
-"""How often a conversation recurs, and how evenly."""
+"""How often a conversation recurs, and how evenly.
+
+A conversation's number and a time of day fit in one integer, so each step is a sort of plain
+integers, and sums over their runs.
+"""
 
 from math import log
+from typing import Any
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
+
+from firstsight.features.keys import WINDOW_US
 
 TICK_US = 4 * 10**6
 """A conversation keeps one time per tick, so at most 21,600 a day."""
@@ -11,25 +20,28 @@ SPELL_US = 300 * 10**6
 TOLERANCES = ((1.3, 0.25), (2.0, 0.6))
 """A gap within such a factor of the period is on the beat; and how much is so by chance."""
 
+_BITS = WINDOW_US.bit_length()
+_TIME = (1 << _BITS) - 1
+Integers = NDArray[np.int64]
+
 
 def ticks_of(flows: pl.DataFrame) -> pl.DataFrame:
-    """The earliest start in each tick of each conversation.
+    """The earliest start in each tick of each conversation, as `key`, `shard` and `time` of day.
 
     A TCP record without a handshake goes on from an earlier one. Exporters cut long connections
     at a fixed interval, which would look like a beacon.
     """
     begins = (pl.col("protocol") != "tcp") | pl.col("state").ne_missing("OTH")
-    times = flows.lazy().filter(begins).select("key", "shard", time=pl.col("start").dt.epoch("us"))
-    return earliest_ticks(times)
+    times = flows.select("key", "shard", time=pl.col("start").dt.epoch("us") % WINDOW_US)
+    return earliest_ticks(times.filter(flows.select(begins).to_series()))
 
 
-def earliest_ticks(times: pl.LazyFrame) -> pl.DataFrame:
-    tick = (pl.col("time") // TICK_US).alias("tick")
-    earliest = times.group_by("key", tick).agg(pl.col("shard").first(), pl.col("time").min())
-    return earliest.drop("tick").collect()
+def earliest_ticks(ticks: pl.DataFrame) -> pl.DataFrame:
+    conversations, number, time = _in_order(ticks)
+    return conversations[number].with_columns(time=time)
 
 
-def rhythm(ticks: pl.LazyFrame, totals: pl.DataFrame) -> pl.DataFrame:
+def rhythm(ticks: pl.DataFrame) -> pl.DataFrame:
     """`spells`, `period` (seconds), `beats` and `regularity` (0 to 1) of repeated conversations.
 
     The period is the median gap, with each gap weighted by the root of its length. Unweighted,
@@ -38,47 +50,55 @@ def rhythm(ticks: pl.LazyFrame, totals: pl.DataFrame) -> pl.DataFrame:
     about 0 for arrivals at random, and 1 for a timer, with or without jitter.
     `clockwork` is regularity, trusted by the number of beats, and `timed` is its amount.
     """
-    key, time, gap, weight = (pl.col(name) for name in ("key", "time", "gap", "weight"))
-    repeated = totals.lazy().filter(pl.col("flows") > 1).select("key")
-    same = (key == key.shift()).fill_null(False)
-    steps = (
-        ticks.join(repeated, on="key", how="semi")
-        .select("key", "time")
-        .sort("key", "time")
-        .filter(~same | (time // TICK_US != time.shift() // TICK_US))
-        .select(
-            "key",
-            gap=pl.when(same).then(time.diff()),
-            spells=~same | (time // SPELL_US != time.shift() // SPELL_US),
-        )
-        .collect()
-    )
-    gaps = (
-        steps.lazy()
-        .filter(gap > 1.5 * TICK_US)
-        .select("key", "gap", weight=gap.sqrt().cast(pl.Int64))
-        .sort("key", "gap")
-        .collect()
-    )
-    past_half = 2 * weight.cum_sum().over("key") >= weight.sum().over("key")
-    period = pl.when(past_half).then(gap).min().over("key")
-    off = (gap / pl.col("period")).log().abs()
-    on_beat = {f"within {n}": weight * (off <= log(f)) for n, (f, _) in enumerate(TOLERANCES)}
-    beyond_chance = (
-        (pl.col(name) / weight - chance) / (0.9 - chance)
-        for name, (_, chance) in zip(on_beat, TOLERANCES, strict=True)
-    )
-    beats = (
-        gaps.lazy()
-        .with_columns(period=period)
-        .with_columns(beats=off <= log(TOLERANCES[-1][0]), **on_beat)
-        .group_by("key")
-        .agg(pl.col("period").first() / 1e6, pl.col("beats", "weight", *on_beat).sum())
-        .select("key", "period", "beats", regularity=pl.max_horizontal(beyond_chance).clip(0, 1))
-    )
-    spells = steps.lazy().group_by("key").agg(pl.col("spells").sum())
-    clockwork = pl.col("regularity") * (1 - (pl.col("beats") / -6).exp())
-    # Between beats and spells, so that a fast poller does not dwarf a slow beacon.
-    timed = clockwork * (pl.col("beats").cast(pl.Float64) * pl.col("spells")).sqrt()
-    found = spells.join(beats, on="key", how="left")
-    return found.with_columns(clockwork=clockwork, timed=timed).collect()
+    conversations, number, time = _in_order(ticks)
+    size = len(conversations)
+    spells = np.bincount(number[_changes(number) | _changes(time // SPELL_US)], minlength=size)
+    gap = np.diff(time)
+    counted = (number[1:] == number[:-1]) & (gap > 1.5 * TICK_US)
+    gapped, *measures = _beats(np.sort(number[1:][counted] << _BITS | gap[counted]))
+    period, beats, regularity = found = np.zeros((3, size))
+    found[:, gapped] = measures
+    clockwork = regularity * (1 - np.exp(beats / -6))
+    return conversations.with_columns(
+        spells=spells.astype(np.uint32),
+        period=period,
+        beats=beats.astype(np.uint32),
+        regularity=regularity,
+        clockwork=clockwork,
+        # Between beats and spells, so that a fast poller does not dwarf a slow beacon.
+        timed=clockwork * np.sqrt(beats * spells),
+    ).filter((spells > 1) | (beats > 0))
+
+
+def _in_order(ticks: pl.DataFrame) -> tuple[pl.DataFrame, Integers, Integers]:
+    """The conversations; and each tick's conversation, by its place there, and earliest time."""
+    keys = ticks["key"].to_numpy()
+    order = np.argsort(keys)
+    first = _changes(keys[order])
+    packed = np.sort((first.cumsum() - 1) << _BITS | ticks["time"].to_numpy()[order])
+    number, time = packed >> _BITS, packed & _TIME
+    earliest = first | _changes(time // TICK_US)
+    return ticks.drop("time")[order[first]], number[earliest], time[earliest]
+
+
+def _beats(packed: Integers) -> tuple[NDArray[Any], ...]:
+    """From each conversation's gaps in order: its number, period, beats and regularity."""
+    number, gap = packed >> _BITS, packed & _TIME
+    starts = np.flatnonzero(_changes(number))
+    weight = np.sqrt(gap).astype(np.int64)
+    so_far, whole = weight.cumsum(), np.add.reduceat(weight, starts)
+    half = so_far[starts] - weight[starts] + (whole + 1) // 2
+    period = gap[np.searchsorted(so_far, half)]
+    off = np.abs(np.log(gap / np.repeat(period, np.diff(starts, append=len(gap)))))
+    beyond_chance = [
+        (np.add.reduceat(weight * (off <= log(factor)), starts) / whole - chance) / (0.9 - chance)
+        for factor, chance in TOLERANCES
+    ]
+    beats = np.add.reduceat(off <= log(TOLERANCES[-1][0]), starts, dtype=np.int64)
+    return number[starts], period / 1e6, beats, np.max(beyond_chance, axis=0).clip(0, 1)
+
+
+def _changes(values: NDArray[Any]) -> NDArray[np.bool_]:
+    changes = np.ones(len(values), bool)
+    changes[1:] = values[1:] != values[:-1]
+    return changes

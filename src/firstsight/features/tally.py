@@ -1,98 +1,86 @@
-"""The state that flows leave behind: totals per conversation and day, which merge in any order.
+"""The state that flows leave behind, which is the same whatever order they came in.
 
-Every total is a sum of integers, a minimum or a maximum, so neither the order of the flows nor
-their split into chunks or shards can change it. The state spills to disk, and is read back a few
-hosts at a time.
+It spills to disk, and is read back in parts that each hold whole days of whole hosts. A part is
+judged without the others, so parts can go to different threads or machines.
 """
 
 import logging
 from collections.abc import Iterator
-from math import ceil
+from datetime import datetime
+from typing import NamedTuple, Self
 
+import numpy as np
 import polars as pl
 
-from firstsight import words
-from firstsight.features.keys import CONVERSATION, WINDOW_US, key_of
+from firstsight import cluster, words
+from firstsight.features.keys import WINDOW_US
+from firstsight.features.lookup import Lookup
 from firstsight.features.rhythm import SPELL_US, earliest_ticks, rhythm, ticks_of
-from firstsight.features.spool import Spool
-from firstsight.schema import FAILED_STATES
+from firstsight.features.spool import SHARDS, Sharded, folded
+from firstsight.features.totals import conversations_of, merged, totals_of
 
 log = logging.getLogger(__name__)
 
 MOST_CONVERSATIONS = 250_000
 """Kept per host, direction and day. Those with the lowest keys stay, which merges in any order."""
-PART_ROWS = 1_500_000
-SHARDS = 4096
-HOST_DAY = ("window", "direction", "host")
-SERVED = key_of("window", "direction", "peer", "protocol", "port").alias("served")
-"""What `Tally.crowds` counts hosts by."""
-SIZE_STEPS = 64
-"""Flow sizes are summed as whole 64ths of their natural logarithm."""
+PART_ROWS = 150_000
+PART_TICKS = 500_000
 
-_IDENTITY = ("shard", "window", *CONVERSATION, "mark")
-_SHOWN = ("host_ip", "peer_ip", "host_name", "peer_name")
-_MERGE = (
-    pl.col(_IDENTITY).first(),
-    pl.col("flows", "failed", "sent", "received", "size", "size_squared", "asked").sum(),
-    pl.col("variety").bitwise_or(),
-    pl.col("first").min(),
-    pl.col("last", "longest", *_SHOWN).max(),
-)
+c = pl.col
+_SHARD = c("host_day") % SHARDS
+
+
+class Digest(NamedTuple):
+    """What a tally keeps of some flows."""
+
+    totals: pl.DataFrame
+    ticks: pl.DataFrame
+    spells: pl.DataFrame
+
+    @classmethod
+    def of(cls, flows: pl.DataFrame) -> Self:
+        """`flows` come from `keys.keyed`."""
+        spell = flows.select(spell=c("start").dt.epoch("us") // SPELL_US)
+        spells = spell.group_by("spell").agg(flows=pl.len().cast(pl.Int64))
+        ticks = ticks_of(flows.with_columns(shard=_SHARD.cast(pl.UInt8)))
+        return cls(totals_of(flows), ticks, spells)
+
+
+class Part(NamedTuple):
+    totals: pl.DataFrame
+    timings: pl.DataFrame
+
+    def conversations(self) -> pl.DataFrame:
+        return conversations_of(self.totals, self.timings)
 
 
 class Tally:
-    """Takes flows from `keys.keyed`, and gives back one row per conversation and day."""
-
     def __init__(self) -> None:
-        self._totals, self._ticks = Spool(sort_by="shard"), Spool(sort_by="shard")
+        # Ticks go by key: one address may stand for a whole network, but one key has few ticks.
+        self._totals, self._ticks = Sharded(_SHARD), Sharded(c("key") % SHARDS)
+        self._limits: dict[range, dict[int, int]] = {}
         self.spells = pl.DataFrame(schema={"spell": pl.Int64, "flows": pl.Int64})
         """Flows in each five minutes that had any."""
+        self.span: tuple[datetime, ...] = ()
+        """When the first flow and the last began."""
 
-    def add(self, flows: pl.DataFrame) -> None:
-        if flows.is_empty():
-            return
-        flows = flows.with_columns(shard=(key_of(*HOST_DAY) % SHARDS).cast(pl.UInt16))
-        size = (pl.col("bytes").fill_null(0).log1p() * SIZE_STEPS).round().cast(pl.Int64)
-        asks = pl.col("asked").is_not_null()
-        one_bit = pl.lit(2, pl.UInt64).pow((pl.col("query").hash() % 64).cast(pl.UInt32))
-        each = flows.lazy().select(
-            "key",
-            *_IDENTITY,
-            # Comparing text is slow, so an address is carried only where it is not the identity.
-            *(pl.when(pl.col(f"{e}_ip") != pl.col(e)).then(f"{e}_ip") for e in ("host", "peer")),
-            # A name travels with its address, so that the pair that is kept did occur.
-            *(
-                pl.format("{} {}", f"{e}_ip", f"{e}_name").alias(f"{e}_name")
-                for e in ("host", "peer")
-            ),
-            asked=pl.when(asks).then("query_bytes").fill_null(0),
-            variety=pl.when(asks).then(one_bit).fill_null(0),
-            flows=pl.lit(1, pl.Int64),
-            failed=pl.col("state").is_in(FAILED_STATES).fill_null(False).cast(pl.Int64),
-            sent=pl.col("src_bytes").fill_null(0),
-            received=pl.col("dst_bytes").fill_null(0),
-            size=size,
-            size_squared=size * size,
-            first="start",
-            last="start",
-            longest=pl.col("duration").fill_null(0),
-        )
-        self._totals.append(each.group_by("key").agg(_MERGE).collect())
-        self._ticks.append(ticks_of(flows))
-        spell = (pl.col("start").dt.epoch("us") // SPELL_US).alias("spell")
-        self.count(flows.group_by(spell).agg(flows=pl.len().cast(pl.Int64)))
+    def add(self, digest: Digest) -> None:
+        if len(digest.totals):
+            self._totals.append(digest.totals)
+            self._ticks.append(digest.ticks)
+            self.count(digest.spells)
+            self._limits = {}
+            times = (*self.span, *digest.totals.select(c("first").min(), c("last").max()).row(0))
+            self.span = min(times), max(times)
+
+    def count(self, spells: pl.DataFrame) -> None:
+        """Note when flows occurred, as in another tally's `spells`."""
+        self.spells = pl.concat([self.spells, spells]).group_by("spell").agg(c("flows").sum())
 
     def compact(self) -> None:
         """For a tally that is added to for long, and read again and again."""
-        self._totals.compact(lambda totals: totals.group_by("key").agg(_MERGE))
-        self._ticks.compact(lambda ticks: earliest_ticks(ticks.lazy()))
-
-    def merge(self, other: "Tally") -> None:
-        """Take in what another tally holds, such as that of another shard of the input."""
-        for mine, theirs in ((self._totals, other._totals), (self._ticks, other._ticks)):
-            for frame in theirs:
-                mine.append(frame)
-        self.count(other.spells)
+        self._totals.compact(merged)
+        self._ticks.compact(earliest_ticks)
 
     @property
     def flows(self) -> int:
@@ -105,77 +93,65 @@ class Tally:
 
     def watched(self) -> pl.DataFrame:
         """Per `window`, how many five-minute spells had traffic, and how many flows there were."""
-        window = (pl.col("spell") // (WINDOW_US // SPELL_US)).cast(pl.Int32).alias("window")
-        return self.spells.group_by(window).agg(watched=pl.len(), day_flows=pl.col("flows").sum())
+        window = (c("spell") // (WINDOW_US // SPELL_US)).cast(pl.Int32).alias("window")
+        return self.spells.group_by(window).agg(watched=pl.len(), day_flows=c("flows").sum())
 
-    def crowds(self) -> pl.DataFrame:
-        """How many hosts dealt with a peer on one service and day, where more than one did."""
-        found = Spool()
-        for totals, _ in self._parts():
-            found.append(totals.group_by(SERVED).agg(crowd=pl.len()))
-        counts = found.scan().group_by("served").agg(pl.col("crowd").sum())
-        return counts.filter(pl.col("crowd") > 1).collect()
+    def crowds(self) -> Lookup:
+        """By `served`, how many hosts dealt with a peer on one service and day; 1 if no more."""
+        served = Sharded(c("served") % SHARDS)
+        for run in self._totals.runs(PART_ROWS):
+            talks = folded(self._followed(run, "served"), _distinct, PART_TICKS)
+            served.append(_distinct(talks).select("served"))
+        crowds = []
+        for run in served.runs(PART_TICKS):
+            keys, hosts = np.unique(pl.concat(served.read(run))["served"], return_counts=True)
+            counts = pl.DataFrame({"served": keys, "crowd": hosts.astype(np.uint32)})
+            crowds.append(counts.filter(c("crowd") > 1))
+        return Lookup(pl.concat(crowds), absent=1)
 
-    def conversations(self) -> Iterator[pl.DataFrame]:
-        """Parts that each hold whole days of whole hosts, with their timing worked out."""
-        for totals, shards in self._parts():
-            if _big(totals):
-                _say_who_was_sampled(totals)
-            timing = rhythm(self._ticks.scan().filter(shards), totals)
-            yield (
-                totals.drop("shard")
-                .join(timing, on="key", how="left")
-                .with_columns(
-                    *_shown("host"),
-                    *_shown("peer"),
-                    pl.col("spells").fill_null(1),
-                    pl.col("period", "beats", "regularity", "clockwork", "timed").fill_null(0),
-                )
-            )
-
-    def _parts(self) -> Iterator[tuple[pl.DataFrame, pl.Expr]]:
-        if not self._totals.rows:
+    def parts(self, workers: cluster.Workers = cluster.HERE) -> Iterator[Part]:
+        if not self.flows:
             return
-        rows = self._totals.rows + self._ticks.rows // 4
-        step = ceil(SHARDS / ceil(rows / PART_ROWS))
-        for low in range(0, SHARDS, step):
-            shards = pl.col("shard").is_between(low, low + step - 1)
-            totals = (
-                _capped(self._totals.scan().filter(shards)).group_by("key").agg(_MERGE).collect()
-            )
-            if len(totals):
-                yield totals, shards
+        timings = Sharded(c("shard"))
+        runs = list(self._ticks.runs(PART_TICKS)) or [range(SHARDS)]
+        ticks = (folded(self._ticks.read(run), earliest_ticks, 4 * PART_TICKS) for run in runs)
+        for timing in workers.map(rhythm, ticks):
+            timings.append(timing)
+        for run in self._totals.runs(PART_ROWS):
+            totals = folded(self._followed(run), merged, 2 * PART_ROWS)
+            _say_who_was_sampled(totals, self._limits[run])
+            yield Part(totals, pl.concat(timings.read(run)).drop("shard"))
 
-    def count(self, spells: pl.DataFrame) -> None:
-        """Note when flows occurred, as in another tally's `spells`."""
-        self.spells = pl.concat([self.spells, spells]).group_by("spell").agg(pl.col("flows").sum())
+    def _followed(self, run: range, *columns: str) -> Iterator[pl.DataFrame]:
+        """The totals of conversations that are not evicted. Eviction goes by keys alone."""
+        if run not in self._limits:
+            self._limits[run] = self._limits_of(run)
+        limits = self._limits[run]
+        highest = c("host_day").replace_strict(limits, default=c("key"), return_dtype=pl.UInt64)
+        for totals in self._totals.read(run, *(columns and ("key", "host_day", *columns))):
+            yield totals.filter(c("key") <= highest) if limits else totals
 
-
-def _shown(end: str) -> list[pl.Expr]:
-    pair = pl.col(f"{end}_name").str.splitn(" ", 2).struct
-    return [pl.coalesce(pair[0], f"{end}_ip", end).alias(f"{end}_ip"), pair[1].alias(f"{end}_name")]
-
-
-def _capped(totals: pl.LazyFrame) -> pl.LazyFrame:
-    """Evict by keys alone, before the rest of a vast scan's rows is ever in memory."""
-    crowded = totals.group_by("shard").len().filter(pl.col("len") > MOST_CONVERSATIONS).collect()
-    if crowded.is_empty():
-        return totals
-    day = key_of(*HOST_DAY).alias("day")
-    suspects = totals.filter(pl.col("shard").is_in(crowded["shard"].implode()))
-    keys = suspects.select(day, "key").collect(engine="streaming")
-    lowest = pl.col("key").unique().bottom_k(MOST_CONVERSATIONS)
-    days, limits = keys.group_by("day").agg(lowest.max())
-    return totals.filter(pl.col("key") <= day.replace_strict(days, limits, default=pl.col("key")))
+    def _limits_of(self, run: range) -> dict[int, int]:
+        """For each `host_day` with too many conversations, the highest key that stays."""
+        if self._totals.sizes()[run].max() < MOST_CONVERSATIONS:
+            return {}
+        keys = _lowest(folded(self._totals.read(run, "key", "host_day"), _lowest, PART_TICKS))
+        days = keys.group_by("host_day").agg(c("key").max(), pl.len())
+        return dict(days.filter(c("len") == MOST_CONVERSATIONS).drop("len").rows())
 
 
-def _big(totals: pl.DataFrame) -> bool:
-    return len(totals) >= MOST_CONVERSATIONS
+def _distinct(totals: pl.DataFrame) -> pl.DataFrame:
+    return totals.rechunk()[totals["key"].arg_unique()]
 
 
-def _say_who_was_sampled(totals: pl.DataFrame) -> None:
-    sizes = totals.group_by(HOST_DAY).len()
-    for host in sizes.filter(pl.col("len") == MOST_CONVERSATIONS)["host"].unique().sort():
+def _lowest(keys: pl.DataFrame) -> pl.DataFrame:
+    lowest = keys.group_by("host_day").agg(c("key").unique().bottom_k(MOST_CONVERSATIONS))
+    return lowest.explode("key").select(keys.columns)
+
+
+def _say_who_was_sampled(totals: pl.DataFrame, limits: dict[int, int]) -> None:
+    sampled = totals["host_day"].is_in(pl.Series(list(limits), dtype=pl.UInt64).implode())
+    for host in totals["host"].filter(sampled).unique().sort():
         log.warning(
             "%s had %s or more in a day. Only that many are followed; its counts are lower bounds.",
             host,

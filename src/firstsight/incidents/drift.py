@@ -25,7 +25,7 @@ def has_drifted(shares: np.ndarray | pl.Series, rate: float) -> bool:
     if typical <= FAR_ABOVE * rate:
         return False
     log.warning(
-        "Throughout the input, about %s is flagged where %s was asked for. Unless that much is "
+        "In a typical stretch of the input, %s is flagged where %s was asked for. Unless that much is "
         "attack, it has drifted from the baseline: learn again from recent data.",
         f"{typical:.1%}",
         f"{100 * rate:g}%",

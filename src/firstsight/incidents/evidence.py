@@ -1,12 +1,16 @@
 """Scored conversations as evidence: who acted, in what way, and how it adds up."""
 
+from collections.abc import Iterable
 from math import log
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
 from firstsight.features.behaviours import BEHAVIOURS
+from firstsight.features.context import SEEN
 from firstsight.features.keys import service_name
+from firstsight.features.spool import apart, folded
 from firstsight.maths.tails import blurred_threshold
 from firstsight.model.manifest import NetworkFacts
 
@@ -27,6 +31,16 @@ DOUBTED, LEAST_DAYS, TRIFLE = 3, 0.5, 2.2
 INCIDENT = ("host", "door", "opened")
 """What a host does is one incident. So is what outsiders do at one of its services, its `door`."""
 FINDING = (*INCIDENT, "actor", "kind", "subject")
+MOST_EVIDENCE = 200_000
+"""Conversations that one run weighs. The rest, the least telling of their hosts, are counted."""
+COUNTED = ("window", "mark", "kind", "score", "flows")
+_DETAILS = (
+    *SEEN, "key", "mark", "window", "host", "peer", "port", "host_ip", "peer_ip", "host_name",
+    "peer_name", "first", "last", "failed", "dead", "asked", "period", "crowd", "new_peers",
+    "new_ports", "own_peers", "host_peers", "peer_hosts", "pair_services", "service_hosts",
+    "band_sweep", "usual_sweep", "strongest", "score",
+)  # fmt: skip
+"""With what was expected, all that an incident says of a conversation."""
 
 c = pl.col
 _PORT = pl.when(c("port") >= 0).then("port")
@@ -53,8 +67,9 @@ def evidence_of(scored: pl.DataFrame, floor: float) -> pl.DataFrame:
     kind = pl.coalesce(pl.when(holds).then(pl.lit(name)) for name, holds in cases.items())
     wide = c("kind").is_in(["fan-in", "scan", "lateral movement", "fan-out", "new service"])
     theirs = inbound & (c("kind") != "fan-in")
-    return (
-        scored.filter(c("score") > floor)
+    return apart(
+        scored.select(*_DETAILS, "dead_peers", "^expected_.*$")
+        .filter(c("score") > floor)
         .with_columns(kind=kind, service=SERVICE)
         .with_columns(dst_port=pl.when(c("protocol") != "icmp").then(_PORT))
         .with_columns(
@@ -72,6 +87,31 @@ def evidence_of(scored: pl.DataFrame, floor: float) -> pl.DataFrame:
             .otherwise(pl.format("{} {}", "target", "service"))
         )
     )  # fmt: skip
+
+
+class Gathered(NamedTuple):
+    evidence: pl.DataFrame
+    rest: pl.DataFrame
+    """The `COUNTED` columns of what was left out of it, summed."""
+
+    @classmethod
+    def of(cls, parts: Iterable[pl.DataFrame], threshold: float) -> Self:
+        """Each of `parts` holds whole days of whole hosts. The rest is split at `threshold`."""
+        rest: list[pl.DataFrame] = []
+        # A host's strongest conversations speak for it, so that no vast scan crowds others out.
+        place = c("score").rank("ordinal", descending=True).over("host_day", "door")
+        stays = c("claim") >= c("claim").top_k(MOST_EVIDENCE).min()
+
+        def strongest(evidence: pl.DataFrame) -> pl.DataFrame:
+            left = evidence.select(COUNTED).filter(~(kept := evidence.select(stays).to_series()))
+            sums = left.group_by("window", "mark", "kind", above=c("score") > threshold)
+            rest.append(sums.agg(c("score").max(), c("flows").sum()).drop("above"))
+            return evidence.filter(kept)
+
+        claim = c("margin") / (1 + place.log()) + c("key") / 2.0**90
+        claimed = (part.with_columns(claim=claim) for part in parts)
+        evidence = strongest(folded(claimed, strongest, MOST_EVIDENCE // 2))
+        return cls(evidence.drop("claim"), pl.concat(rest))
 
 
 def grouped(evidence: pl.DataFrame) -> pl.DataFrame:

@@ -36,6 +36,13 @@ class Model:
         return "flows" if self.facts.network else "table"
 
     def save(self, path: str | Path) -> None:
+        folder.write(Path(path), *self._saved())
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """It travels to a cluster's workers as it is saved: small, and tied to no device."""
+        return self._of, self._saved()
+
+    def _saved(self) -> tuple[Manifest, dict[str, bytes]]:
         members = self.ensemble.members
         parts = {
             f"{name}.safetensors": _pack(m.detector.arrays() | {"fusion.tail": m.tail.knots})
@@ -58,7 +65,7 @@ class Model:
             },
             files={name: folder.checksum(content) for name, content in parts.items()},
         )
-        folder.write(Path(path), manifest, parts)
+        return manifest, parts
 
     @classmethod
     def load(cls, path: str | Path) -> Self:

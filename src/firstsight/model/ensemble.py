@@ -1,5 +1,6 @@
 """Several detectors, and the one fusion of their scores."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,6 +15,8 @@ from firstsight.model.fusion import learnt_weights
 
 DECIMALS = 5
 """Scores are rounded, so that the last bits of a sum can never decide an alert."""
+_SCORING = threading.Lock()
+"""Detectors use all cores themselves, and Numba's own thread pool aborts if entered twice."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,8 @@ class Ensemble:
         return cls({n: Member(fitted[n], tails[n], weights[n] / total) for n in fitted})
 
     def surprises(self, rows: Rows) -> dict[str, Floats]:
-        return {name: member.surprise(rows) for name, member in self.members.items()}
+        with _SCORING:
+            return {name: member.surprise(rows) for name, member in self.members.items()}
 
     def score(self, rows: Rows) -> Floats:
         each = [self.members[name].weight * s for name, s in self.surprises(rows).items()]

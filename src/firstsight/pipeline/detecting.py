@@ -4,11 +4,13 @@ import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
-from firstsight import progress
+from firstsight import progress, words
+from firstsight.cluster import Workers
 from firstsight.detectors.rarity import Rarity
 from firstsight.errors import FirstsightError
 from firstsight.features.rhythm import SPELL_US
@@ -17,20 +19,22 @@ from firstsight.incidents import drift, matching, network, table
 from firstsight.incidents.allow import AllowList
 from firstsight.incidents.evidence import (
     KINDS,
+    MOST_EVIDENCE,
+    Gathered,
     evidence_of,
-    incident_threshold,
 )
 from firstsight.incidents.incident import Findings
 from firstsight.model import Model
-from firstsight.pipeline.learn_network import busy_seconds, learn_network
+from firstsight.pipeline.halves import FEWEST_SECONDS, busy_seconds
+from firstsight.pipeline.learn_network import learn_network
 from firstsight.pipeline.learning import check, spooled
 from firstsight.pipeline.options import LearnOptions
 from firstsight.pipeline.raising import Raising
 from firstsight.pipeline.reading import open_flows
 from firstsight.pipeline.scoring import loaded, open_for, table_scores
-from firstsight.pipeline.traffic import Traffic, numbered
+from firstsight.pipeline.traffic import Traffic, flow_workers, numbered
 from firstsight.read import Input, ReadOptions, Source
-from firstsight.read.sensors import Reports, read_sensors
+from firstsight.read.sensors import read_sensors
 
 log = logging.getLogger(__name__)
 
@@ -47,48 +51,63 @@ def detect(
     options: LearnOptions | None = None,
     reading: ReadOptions | None = None,
     sensors: Sequence[str | Path] = (),
+    cluster: str | None = None,
 ) -> Findings:
     """Ranked incidents. With no model, the first third of the flows (a week at most) teaches one.
 
     `options` are for that learning. With a model, only `incidents_per_day` may be given.
     `sensors` are files or folders of Suricata or Wazuh alerts, or of STIX or MISP indicators.
+    `cluster` is the address of a Dask scheduler, whose workers then tally and score.
     """
     options = options or LearnOptions()
     check(options)
     allowed = None if allow is None else AllowList.load(Path(allow), KINDS)
-    if model is None:
-        reading = replace(reading or ReadOptions(), label=options.label)
-        source = open_flows(inputs, reading, "so it has no earliest part; `learn` a model first")
-        reports = read_sensors(sensors, source.files)
-        model, early, flows = _learn_from_start(source, options)
-        return _network_findings(flows, source, model, allowed, options, reports, early)
-    if fixed := sorted(options.model_fields_set - {"incidents_per_day"}):
+    if model is not None and (fixed := sorted(options.model_fields_set - {"incidents_per_day"})):
         flag = fixed[0].replace("_", "-")
         raise FirstsightError(f"--{flag} is settled when a model is learnt; give it to `learn`")
-    model = loaded(model)
-    source = open_for(model, inputs, reading)
-    if model.kind == "flows":
-        reports = read_sensors(sensors, source.files)
-        return _network_findings(
-            numbered(source.chunks()), source, model, allowed, options, reports
-        )
+    with flow_workers(cluster) as workers:
+        if model is None:
+            reading = replace(reading or ReadOptions(), label=options.label)
+            why = "so it has no earliest part; `learn` a model first"
+            source = open_flows(inputs, reading, why)
+            reports = read_sensors(sensors, source.files)
+            model, early, flows = _learn_from_start(source, options)
+        else:
+            model = loaded(model)
+            source = open_for(model, inputs, reading)
+            if model.kind != "flows":
+                _refuse_for_tables(bool(sensors), bool(allowed or options.model_fields_set))
+                return _table_findings(source, model, workers)
+            reports = read_sensors(sensors, source.files)
+            early, flows = Spool(), numbered(source.chunks())
+        facts = model.facts.network
+        assert facts
+        budget = options if "incidents_per_day" in options.model_fields_set else facts
+        raising = Raising(model, allowed, reports, budget.incidents_per_day)
+        return _network_findings(flows, early, source, raising, workers)
+
+
+def _refuse_for_tables(sensors: bool, allow_or_budget: bool) -> None:
     if sensors:
         raise FirstsightError("other sensors are joined to flows, and this is a table")
-    if allowed or options.model_fields_set:
+    if allow_or_budget:
         raise FirstsightError("an allow-list or a budget per day needs flows, and this is a table")
-    return _table_findings(source, model)
 
 
 def _learn_from_start(
     source: Source, options: LearnOptions
 ) -> tuple[Model, Spool, Iterable[pl.DataFrame]]:
     flows = spooled(source.chunks(), options)
-    seconds = busy_seconds(flows.scan())
+    seconds = busy_seconds(flows.select("start"))
     # From a little way in, so that a stray date years back does not use up the week.
     cut = min(seconds[len(seconds) // 3], seconds[len(seconds) // 1000] + LONGEST_BASELINE)
-    early = Spool()
-    for chunk in flows:
-        early.append(chunk.filter(c("start") < cut))
+    if (seconds < cut).sum() < FEWEST_SECONDS:
+        raise FirstsightError(
+            "with no --model, the first third of the input is the baseline, and the whole input "
+            f"has flows in only {words.count(len(seconds), 'second')}, too few to learn from; "
+            "give a day or more of traffic, or a model"
+        )
+    early = Spool(chunk.filter(c("start") < cut) for chunk in flows)
     model = learn_network(early, options)
     log.info(
         "With no --model, learnt from the first %s. What went on then counts as normal.",
@@ -99,42 +118,40 @@ def _learn_from_start(
 
 def _network_findings(
     flows: Iterable[pl.DataFrame],
+    learnt: Iterable[pl.DataFrame],
     source: Source,
-    model: Model,
-    allowed: AllowList | None,
-    options: LearnOptions,
-    reports: Reports,
-    learnt: Iterable[pl.DataFrame] = (),
+    raising: Raising,
+    workers: Workers,
 ) -> Findings:
     """The flows `learnt` from are not scored, but other sensors may still speak of them."""
-    facts = model.facts.network
-    assert facts
-    given = "incidents_per_day" in options.model_fields_set
-    budget = options.incidents_per_day if given else facts.incidents_per_day
-    threshold = incident_threshold(facts, budget)
+    model, allowed = raising.model, raising.allowed
+    assert model.facts.network
     if allowed:
         flows, learnt = map(allowed.marked, flows), map(allowed.marked, learnt)
-    reported = any(map(len, reports))
-    traffic = Traffic(flows, model, keep=matching.NEEDED if reported else network.CITED)
+    reported = any(map(len, raising.reports))
+    traffic = Traffic(flows, model, matching.NEEDED if reported else network.CITED, workers)
     findings = Findings(
         incidents=[],
         rows=traffic.tally.flows,
         files=source.files,
         baseline=model.facts.baseline,
-        threshold=threshold,
+        threshold=raising.threshold,
     )
     if not findings.rows:
         return findings
-    evidence = pl.concat(evidence_of(part, facts.evidence_floor) for part in traffic.scored())
-    early = Spool()
-    for chunk in filter(len, learnt if reported else ()):
-        early.append(traffic.unscored(chunk))
+    parts = traffic.scored(partial(evidence_of, floor=model.facts.network.evidence_floor))
+    evidence, rest = Gathered.of(parts, model.facts.threshold)
+    if (rest["score"] > raising.threshold).any():
+        log.warning(
+            "More was suspicious than the %s that are weighed. Each host's strongest were taken, "
+            "so the counts of the largest incidents are lower bounds.",
+            words.count(MOST_EVIDENCE, "conversation"),
+        )
+    early = Spool(map(traffic.unscored, filter(len, learnt if reported else ())))
     progress.report("grouping incidents")
-    raising = Raising(model, allowed, reports, budget)
-    raised = raising.incidents(evidence, traffic.tally, traffic.flows, early)
+    raised = raising.incidents(evidence, traffic.tally, traffic.flows, early, rest=rest)
     findings.incidents, findings.silenced = raised.incidents, raised.silenced
-    times = traffic.flows.scan().select(c("start").min(), end=c("start").max()).collect()
-    findings.start, findings.end = times.row(0)
+    findings.start, findings.end = traffic.tally.span
     findings.activity = _activity(traffic.tally.spells).rows()
     return findings
 
@@ -147,10 +164,10 @@ def _activity(spells: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([every, spells]).group_by(step).agg(c("flows").sum()).sort("spell")
 
 
-def _table_findings(source: Source, model: Model) -> Findings:
+def _table_findings(source: Source, model: Model, workers: Workers) -> Findings:
     assert isinstance(model.memory, Rarity)
     rows, alerts, cells, shares = 0, [], [], drift.Alerts()
-    for scores, chunk in table_scores(source, model):
+    for scores, chunk in table_scores(source, model, workers):
         alert = scores["score"] > model.facts.threshold
         rows += len(chunk)
         shares.add(alert)

@@ -19,6 +19,8 @@ from firstsight.read import Input, ReadOptions, open_inputs
 
 log = logging.getLogger(__name__)
 
+UNUSED = ("id", "community_id", "service", "sensor")
+
 
 def learn(
     inputs: Input | Sequence[Input],
@@ -35,7 +37,8 @@ def learn(
         folder.check_free(Path(model))
     source = open_inputs(inputs, replace(reading or ReadOptions(), label=options.label))
     if source.kind == "flows":
-        learnt = learn_network(spooled(source.chunks(), options), options)
+        needed = (chunk.drop(UNUSED) for chunk in source.chunks())
+        learnt = learn_network(spooled(needed, options), options)
     else:
         learnt = learn_table(source.collect(), options)
     if model is not None:

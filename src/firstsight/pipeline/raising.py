@@ -12,7 +12,12 @@ from firstsight import addresses, words
 from firstsight.features.tally import Tally
 from firstsight.incidents import drift, joining, matching, network
 from firstsight.incidents.allow import AllowList
-from firstsight.incidents.evidence import LEAST_DAYS, QUIET_DAYS, grouped, incident_threshold
+from firstsight.incidents.evidence import (
+    COUNTED,
+    LEAST_DAYS,
+    grouped,
+    incident_threshold,
+)
 from firstsight.incidents.incident import Incident
 from firstsight.model import Model
 from firstsight.read.sensors import Reports
@@ -27,8 +32,6 @@ class Raised(NamedTuple):
     incidents: list[Incident]
     silenced: int
     """Suspicious flows that the allow-list kept out of them."""
-    evidence: pl.DataFrame
-    """What was weighed, other sensors' word included."""
     days: pl.DataFrame
     """Per `window`, its `day_flows`, and how many were `flagged`."""
 
@@ -52,33 +55,31 @@ class Raising:
         tally: Tally,
         flows: Iterable[pl.DataFrame],
         unscored: Iterable[pl.DataFrame] = (),
-        openings: pl.DataFrame | None = None,
+        rest: pl.DataFrame | None = None,
     ) -> Raised:
         """`flows` and `unscored` are shaped as a `Traffic` keeps them, and are gone through again.
 
-        `openings` stands for evidence that has been forgotten: per `host` and `door`, the day on
-        which it `began` and its `latest`. An incident that goes on from there keeps its id.
+        `rest` is what `Gathered` left out of `evidence`.
         """
         facts, allowed, threshold = self.model.facts, self.allowed, self.threshold
         assert facts.network
         reported, silenced = any(map(len, self.reports)), 0
+        counted = pl.concat(part.select(COUNTED) for part in (evidence, rest) if part is not None)
         if allowed:
             lifted = allowed.covers(c("mark"), c("kind"))
             covered, evidence = evidence.filter(lifted), evidence.filter(~lifted)
-            silenced = int(covered["flows"].sum())
-        days = _days(evidence.filter(c("score") > facts.threshold), tally)
+            silenced, counted = int(counted.filter(lifted)["flows"].sum()), counted.filter(~lifted)
+        days = _days(counted.filter(c("score") > facts.threshold), tally)
         if reported:
             seen = self._seen(flows, unscored)
             if allowed:
                 unheard = seen.filter(lifted, c("grade") == SERIOUS, c("row").is_not_null())
-                counted = unheard["key"].is_in(covered["key"].implode())
-                silenced += unheard.filter(~counted)["row"].n_unique()
+                already = unheard["key"].is_in(covered["key"].implode())
+                silenced += unheard.filter(~already)["row"].n_unique()
                 seen = seen.filter(~lifted)
             seen = joining.beside_evidence(seen, evidence)
             evidence = joining.joined(evidence, seen, facts.network.evidence_floor, threshold)
         raised = grouped(evidence).filter(c("incident_score") > threshold)
-        if openings is not None:
-            raised = _continued(raised, openings)
         shares, budget = days["flagged"] / days["day_flows"], self.budget
         budget *= max(tally.days(), LEAST_DAYS)
         raised = drift.without_flood(raised, shares, facts.false_alarm_rate, budget)
@@ -87,7 +88,7 @@ class Raising:
             found = joining.with_sightings(found, raised, seen)
         else:
             found = network.incidents_of(raised, flows)
-        return Raised(found, silenced, evidence, days)
+        return Raised(found, silenced, days)
 
     def _seen(
         self, flows: Iterable[pl.DataFrame], unscored: Iterable[pl.DataFrame]
@@ -112,10 +113,3 @@ def _days(flagged: pl.DataFrame, tally: Tally) -> pl.DataFrame:
     each = flagged.group_by("window").agg(flagged=c("flows").sum())
     days = tally.watched().join(each, on="window", how="left")
     return days.with_columns(c("flagged").fill_null(0)).sort("window")
-
-
-def _continued(raised: pl.DataFrame, openings: pl.DataFrame) -> pl.DataFrame:
-    both = raised.join(openings, on=["host", "door"], how="left", maintain_order="left")
-    goes_on = (c("opened") - c("latest")).is_between(1, QUIET_DAYS + 1)
-    opened = pl.when(goes_on).then("began").otherwise("opened")
-    return both.with_columns(opened=opened).drop("began", "latest")

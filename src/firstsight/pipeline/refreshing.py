@@ -119,7 +119,7 @@ def _clean(store: Store, days: Iterable[int], doubted: list[Incident]) -> Iterat
 
 def _holds_rate(model: Model, flows: Iterable[pl.DataFrame]) -> tuple[bool, str]:
     traffic, facts = Traffic(flows, model, keep=[]), model.facts
-    alerts = (part["flows"].filter(part["score"] > facts.threshold) for part in traffic.scored())
+    alerts = traffic.scored(lambda part: part["flows"].filter(part["score"] > facts.threshold))
     share = sum(int(flagged.sum()) for flagged in alerts) / max(traffic.tally.flows, 1)
     return share <= TOLERANCE * facts.false_alarm_rate, (
         f"It flags {share:.3%} of the latest whole day, which it did not learn from; "

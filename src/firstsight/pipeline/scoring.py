@@ -1,5 +1,6 @@
 """`score`."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,14 +8,17 @@ from typing import Literal
 
 import polars as pl
 
+from firstsight.cluster import HERE, Workers
 from firstsight.errors import FirstsightError, InputError
+from firstsight.features import tally
 from firstsight.features.encoding import encode
-from firstsight.features.keys import key_of
-from firstsight.features.tally import HOST_DAY
+from firstsight.features.lookup import Lookup
+from firstsight.features.rows import Rows
 from firstsight.incidents.drift import STRETCH, Alerts
+from firstsight.maths.tails import Floats
 from firstsight.model import Model
 from firstsight.pipeline.reading import name_of, open_flows
-from firstsight.pipeline.traffic import Traffic, numbered
+from firstsight.pipeline.traffic import Traffic, flow_workers, numbered
 from firstsight.read import Input, ReadOptions, Source, open_inputs
 
 SHOWN = ("row", "start", "src_ip", "src_port", "dst_ip", "dst_port", "protocol", "id")
@@ -63,29 +67,44 @@ def open_for(model: Model, inputs: Input | Sequence[Input], reading: ReadOptions
     return open_inputs(inputs, replace(reading or ReadOptions(), as_table=True, expect=expect))
 
 
-def table_scores(source: Source, model: Model) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+def table_scores(
+    source: Source, model: Model, workers: Workers = HERE
+) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
     """Each chunk's `row` and `score`, and the chunk."""
-    seen = 0
-    for chunk in source.chunks():
+    seen, features = 0, {column.name for column in model.facts.columns}
+    waiting: deque[pl.DataFrame] = deque()
+
+    def encoded(chunk: pl.DataFrame) -> Rows:
+        waiting.append(chunk)
         try:
-            rows = encode(chunk, model.facts.columns)
+            return encode(chunk, model.facts.columns)
         except FirstsightError as error:
             raise InputError(name_of(source), str(error)) from error
+
+    for scores in workers.map(_scores_of, map(encoded, source.chunks()), model):
+        chunk = waiting.popleft()
         numbers = pl.int_range(seen, seen := seen + len(chunk), eager=True)
-        features = {column.name for column in model.facts.columns}
         ids = [n for n in chunk.columns if n.lower() in ROW_NAMES and n not in features]
         named = {"id": chunk[ids[0]].cast(pl.String).str.strip_suffix(".0")} if ids else {}
-        yield pl.DataFrame({"row": numbers, **named, "score": model.ensemble.score(rows)}), chunk
+        yield pl.DataFrame({"row": numbers, **named, "score": scores}), chunk
+
+
+def _scores_of(rows: Rows, model: Model) -> Floats:
+    return model.ensemble.score(rows)
 
 
 def _flow_scores(source: Source, model: Model) -> Iterator[pl.DataFrame]:
-    traffic = Traffic(numbered(source.chunks()), model, keep=SHOWN)
-    parts = [part.select("key", "score", host_day=key_of(*HOST_DAY)) for part in traffic.scored()]
-    none = pl.DataFrame(schema={"key": pl.UInt64, "score": pl.Float64, "host_day": pl.UInt64})
-    scores = pl.concat([none, *parts])
-    # A conversation that was evicted takes the median of its host's day: that is what filled it.
-    typical = scores.group_by("host_day").agg(typical=pl.col("score").median())
+    with flow_workers() as workers:
+        traffic = Traffic(numbered(source.chunks()), model, (*SHOWN, "host_day"), workers)
+        parts = zip(*traffic.scored(_by_key_and_host), strict=True)
+        scores, typical = (Lookup(pl.concat(tables), absent=None) for tables in parts)
     for flows in traffic.flows:
-        found = flows.join(scores.drop("host_day"), on="key", how="left", maintain_order="left")
-        found = found.join(typical, on="host_day", how="left", maintain_order="left")
-        yield found.select(*SHOWN, pl.col("score").fill_null(pl.col("typical")))
+        found = scores(flows["key"])["score"].fill_null(typical(flows["host_day"])["score"])
+        yield flows.select(*SHOWN, found)
+
+
+def _by_key_and_host(scored: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A conversation that was evicted takes the median of its host's day, which filled it."""
+    days = scored.group_by("host_day").agg(pl.col("score").median(), pl.len())
+    full = days.filter(pl.col("len") >= tally.MOST_CONVERSATIONS)
+    return scored.select("key", "score"), full.drop("len")

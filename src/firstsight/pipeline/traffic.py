@@ -1,18 +1,32 @@
-"""Flows on their way through a model: tallied in one pass, and kept for a second."""
+"""Flows on their way through a model: tallied in one pass, and kept for a second.
 
-from collections.abc import Iterable, Iterator
+Both halves of the work are functions of one piece of the input and of the model, so `workers` may
+be threads here or processes elsewhere. All state stays in this process.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from typing import NamedTuple, TypeVar
 
 import polars as pl
 
-from firstsight import addresses, progress, words
+from firstsight import addresses, cluster, progress, words
 from firstsight.errors import FirstsightError, InputError
 from firstsight.features.baseline import Baseline
-from firstsight.features.context import in_context, rows_of
+from firstsight.features.context import Surroundings, features, rows_of
 from firstsight.features.fields import Fields
-from firstsight.features.keys import key_of, keyed
+from firstsight.features.keys import keyed
 from firstsight.features.spool import Spool
-from firstsight.features.tally import HOST_DAY, Tally
+from firstsight.features.tally import Digest, Part, Tally
 from firstsight.model import Model
+
+T = TypeVar("T")
+MOST_THREADS = 4
+"""Each holds a part in memory. Polars spreads their work over any further cores."""
+
+
+def flow_workers(address: str | None = None) -> AbstractContextManager[cluster.Workers]:
+    return cluster.workers(address, threads=min(pl.thread_pool_size(), MOST_THREADS))
 
 
 def numbered(chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -23,24 +37,33 @@ def numbered(chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         seen += len(chunk)
 
 
+class _Taken(NamedTuple):
+    digest: Digest
+    fields: pl.DataFrame
+    kept: pl.DataFrame
+
+
 class Traffic:
-    def __init__(self, chunks: Iterable[pl.DataFrame], model: Model, keep: Iterable[str]) -> None:
-        """Read `numbered` flows. Those in `flows` have `key`, `host_day` and the columns `keep`."""
-        facts = model.facts.network
-        assert facts and isinstance(model.memory, Baseline)
-        self._model, self._baseline = model, model.memory
+    def __init__(
+        self,
+        chunks: Iterable[pl.DataFrame],
+        model: Model,
+        keep: Iterable[str],
+        workers: cluster.Workers = cluster.HERE,
+    ) -> None:
+        """Read `numbered` flows. Those in `flows` have `key` and the columns `keep`."""
+        assert model.facts.network
+        self._model, self._facts, self._workers = model, model.facts.network, workers
+        self._keep, self._fields = tuple(keep), Fields()
         self.tally, self.flows = Tally(), Spool()
-        self.home, self._keep = addresses.networks(facts.home), tuple(keep)
-        self._facts, self._fields = facts, Fields()
-        for chunk in chunks:
-            self.add(chunk)
+        self.add(chunks)
         self.check()
 
-    def add(self, chunk: pl.DataFrame) -> None:
-        flows = keyed(chunk, self.home, self._model.directory)
-        self._fields.add(flows)
-        self.tally.add(flows)
-        self.flows.append(self._kept(flows, chunk))
+    def add(self, chunks: Iterable[pl.DataFrame]) -> None:
+        for taken in self._workers.map(_take, chunks, self._model, self._keep):
+            self._fields.add(taken.fields)
+            self.tally.add(taken.digest)
+            self.flows.append(taken.kept)
 
     def check(self) -> None:
         """Refuse flows that lack what the model learnt from."""
@@ -56,14 +79,32 @@ class Traffic:
 
     def unscored(self, chunk: pl.DataFrame) -> pl.DataFrame:
         """Further flows in the shape of `flows`, which the model is not asked about."""
-        return self._kept(keyed(chunk, self.home, self._model.directory), chunk)
+        return _kept(_keyed(chunk, self._model), chunk, self._keep)
 
-    def _kept(self, flows: pl.DataFrame, as_read: pl.DataFrame) -> pl.DataFrame:
-        flows = flows.with_columns(as_read.get_columns())
-        return flows.select(*self._keep, "key", host_day=key_of(*HOST_DAY))
-
-    def scored(self) -> Iterator[pl.DataFrame]:
-        """The conversations in their context, with their `score`."""
+    def scored(self, then: Callable[[pl.DataFrame], T]) -> Iterator[T]:
+        """What `then` makes of each part's conversations, in their context, with their `score`."""
+        if not self.tally.flows:
+            return
         progress.report(f"scoring {words.count(self.tally.flows, 'flow')}")
-        for part in in_context(self.tally, self._baseline):
-            yield part.with_columns(score=self._model.ensemble.score(rows_of(part)))
+        around, parts = Surroundings.of(self.tally), self.tally.parts(self._workers)
+        yield from self._workers.map(_score, parts, self._model, around, then)
+
+
+def _keyed(chunk: pl.DataFrame, model: Model) -> pl.DataFrame:
+    assert model.facts.network
+    return keyed(chunk, addresses.networks(model.facts.network.home), model.directory)
+
+
+def _kept(flows: pl.DataFrame, as_read: pl.DataFrame, keep: tuple[str, ...]) -> pl.DataFrame:
+    return flows.with_columns(as_read.get_columns()).select(*keep, "key")
+
+
+def _take(chunk: pl.DataFrame, model: Model, keep: tuple[str, ...]) -> _Taken:
+    flows = _keyed(chunk := chunk.rechunk(), model)
+    return _Taken(Digest.of(flows), Fields.of(flows), _kept(flows, chunk, keep))
+
+
+def _score(part: Part, model: Model, around: Surroundings, then: Callable[[pl.DataFrame], T]) -> T:
+    assert isinstance(model.memory, Baseline)
+    judged = features(around.placed(part), model.memory)
+    return then(judged.with_columns(score=model.ensemble.score(rows_of(judged))))

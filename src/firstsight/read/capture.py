@@ -3,14 +3,14 @@
 import logging
 import signal
 import threading
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from typing import TYPE_CHECKING, TypeVar
+from contextlib import ExitStack, closing
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from firstsight import cluster
 from firstsight.errors import InputError
 from firstsight.read.cells import protocols
 from firstsight.read.format import Reader
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 _PCAP = (b"\xa1\xb2\xc3\xd4", b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\x3c\x4d", b"\x4d\x3c\xb2\xa1")
 _BYTE_ORDERS = (b"\x1a\x2b\x3c\x4d", b"\x4d\x3c\x2b\x1a")
 _PIPE_STEP = 1 << 16
@@ -61,11 +60,11 @@ def _read(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
         else:
             outputs = meter.run(unpack_into, live=not stream.rereadable)
         if stream.rereadable:  # a thread that waits on a pipe could not be interrupted
-            outputs = _ahead(outputs, AHEAD, stack.enter_context(ThreadPoolExecutor(1)))
+            outputs = stack.enter_context(closing(cluster.ahead(outputs, AHEAD)))
         elif threading.current_thread() is threading.main_thread():
-            stack.callback(
-                signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, _finish_first)
-            )
+            usual = signal.getsignal(signal.SIGINT)
+            stack.callback(signal.signal, signal.SIGINT, usual)
+            signal.signal(signal.SIGINT, partial(_finish_first, usual))
         for out in outputs:
             if len(out.answers):
                 job.book.add_answers(answer_frame(out.answers, out.answer_text))
@@ -77,18 +76,10 @@ def _read(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
     _account(meter, job, flows)
 
 
-def _finish_first(*_: object) -> None:
+def _finish_first(usual: Any, *_: object) -> None:
     """Ctrl-C is how a live capture ends. It stops tcpdump, and what was captured still counts."""
     log.warning("Finishing what was captured. Press Ctrl-C again to stop at once.")
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-
-
-def _ahead(items: Iterator[T], depth: int, worker: ThreadPoolExecutor) -> Iterator[T]:
-    """Make the next items while the caller works on this one."""
-    coming = deque(worker.submit(next, items, None) for _ in range(depth))
-    while (item := coming.popleft().result()) is not None:
-        coming.append(worker.submit(next, items, None))
-        yield item
+    signal.signal(signal.SIGINT, usual)
 
 
 def _account(meter: "Meter", job: Job, flows: int) -> None:

@@ -40,6 +40,9 @@ def split(block: Block, layout: Layout, job: Job, types: Types) -> pl.DataFrame:
 
 
 def _parse(block: Block, layout: Layout, types: Types) -> pl.DataFrame | None:
+    # Polars pads short rows first and counts later. A sound block has a byte for each cell.
+    if occurrences(block.data, "\n") * len(layout.names) > 4 * len(block.data):
+        return None
     quoted = layout.quoted and b'"' in block.data
     schema = {name: types.get(name, pl.String()) for name in layout.names}
     scan = partial(

@@ -13,7 +13,7 @@ _SECOND = 1_000_000
 TOLERANCE = 2 * _SECOND
 """Between two sensors' starts of one flow: a second for whole-second times, and one for skew."""
 _EDGE = 600 * _SECOND  # a sensor may write a flow this long after its end
-_SPREAD = 30  # retries around a rotation start in fewer distinct seconds than this
+SPREAD = 30  # retries around a rotation start in fewer distinct seconds than this
 _PRINT = np.dtype([("key", "u8"), ("id", "u8"), ("start", "i8"), ("end", "i8")])
 
 
@@ -53,7 +53,7 @@ class Overlap:
     def unseen(self, flows: pl.DataFrame) -> pl.DataFrame:
         """Those of the current file's `flows` that no earlier file held."""
         self._file.sensor = flows["sensor"][0]
-        prints = _prints(flows)
+        prints = prints_of(flows)
         if len(twins := self._twins(prints)):
             self.dropped += len(twins)
             keep = np.ones(flows.height, bool)
@@ -84,7 +84,7 @@ class Overlap:
         if not theirs:
             return np.empty(0, np.int64)
         rows = np.flatnonzero(ours)
-        pairs = _pairs(_frame(prints[rows], rows), pl.concat(theirs).with_row_index("n"))
+        pairs = paired(_frame(prints[rows], rows), pl.concat(theirs).with_row_index("n"))
         batches = {n: of for (n,), of in pairs.partition_by("batch", as_dict=True).items()}
         for n, of in batches.items():
             self._weigh(self._batches[n].file, of)
@@ -110,20 +110,20 @@ class Overlap:
         edge = min(_EDGE, (other.last_end - other.first_end) // 4)
         agreeing = pairs.filter((pl.col("end") - end).abs() <= TOLERANCE)
         seconds = self._file.seconds.setdefault(other, set())
-        seconds.update((agreeing["start"] // _SECOND).unique().head(_SPREAD))
+        seconds.update((agreeing["start"] // _SECOND).unique().head(SPREAD))
         same = (pl.col("start") == start) & (
             (start % _SECOND != 0) | (pl.col("id") == pl.col("id_right"))
         )
         inside = end.is_between(other.first_end + edge, other.last_end - edge, closed="none")
         if (
             other.sensor != self._file.sensor
-            or len(seconds) >= _SPREAD
+            or len(seconds) >= SPREAD
             or agreeing.select((same | inside).any()).item()
         ):
             self._file.alongside.add(other)
 
 
-def _prints(flows: pl.DataFrame) -> NDArray[np.void]:
+def prints_of(flows: pl.DataFrame) -> NDArray[np.void]:
     # Sensors put different things in the ports of ICMP.
     ported = pl.col("protocol").is_in(["tcp", "udp", "sctp"])
     src, dst = (
@@ -150,7 +150,7 @@ def _frame(prints: NDArray[np.void], rows: NDArray[np.int64]) -> pl.DataFrame:
     return pl.DataFrame({name: prints[name] for name in _PRINT.names or ()} | {"row": rows})
 
 
-def _pairs(ours: pl.DataFrame, theirs: pl.DataFrame) -> pl.DataFrame:
+def paired(ours: pl.DataFrame, theirs: pl.DataFrame) -> pl.DataFrame:
     """One to one, the nearest first. The sides take turns, so that ties on either go quickly."""
     sides = [ours.select("key", "start", "row"), theirs.select("key", "start", "n")]
     seeking, sought = (side.sort("start", maintain_order=True) for side in sides)

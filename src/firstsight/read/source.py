@@ -202,10 +202,12 @@ def _damaged(path: str, error: InputError) -> _Part:
 def _folder(folder: Path, passed: list[str], options: ReadOptions) -> list[_Part]:
     """Its flow logs, else its programs, else its tables. For a table, programs come first."""
     found: list[_Part] = []
+    unknown = ""
     for path in files_under(folder):
         try:
             found.append(_file(str(path) if str(path) != "-" else "./-", options))
-        except UnknownFormat:
+        except UnknownFormat as error:
+            unknown = unknown or f"; {error}"
             passed.append(ascii(path.name)[1:-1])
         except InputError as error:
             if not zeek_logs.called_like_one(str(path)):
@@ -216,7 +218,7 @@ def _folder(folder: Path, passed: list[str], options: ReadOptions) -> list[_Part
     programs = [part for part in usable if part.program]
     chosen = (programs or flows if options.as_table else flows or programs) or usable
     if not chosen:
-        raise InputError(folder, "holds no flow log, capture or table")
+        raise InputError(folder, f"holds no flow log, capture or table{unknown}")
     kind = chosen[0].kind
     if not options.as_table and kind == "flows":
         chosen += [part for part in found if part.other and part.learn]

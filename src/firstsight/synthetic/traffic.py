@@ -8,10 +8,10 @@ import polars as pl
 
 from firstsight.features.baseline import Baseline
 from firstsight.features.context import features, rows_of
-from firstsight.features.keys import CONVERSATION, WINDOW_US, key_of
+from firstsight.features.keys import KEYS, WINDOW_US
 from firstsight.features.rhythm import SPELL_US
 from firstsight.features.rows import Rows
-from firstsight.features.tally import Tally
+from firstsight.features.tally import Digest, Tally
 
 KINDS = {"repeat": 0.5, "spread": 0.25, "sweep": 0.1, "inflate": 0.15}
 ROWS_EACH = 2
@@ -22,10 +22,11 @@ c = pl.col
 def attack_rows(parents: pl.DataFrame, baseline: Baseline, count: int, seed: int) -> Rows:
     """Feature rows of `count` attacks, each grown from one of the keyed flows in `parents`."""
     tally = Tally()
-    tally.add(attack_flows(parents, baseline.watched * SPELL_US / 1e6, count, seed))
+    tally.add(Digest.of(attack_flows(parents, baseline.watched * SPELL_US / 1e6, count, seed)))
     alone = {"crowd": pl.lit(1), "watched": pl.lit(baseline.watched)}
-    judged = pl.concat(features(p.with_columns(**alone), baseline) for p in tally.conversations())
-    return rows_of(judged.filter(pl.int_range(pl.len()).over("window") < ROWS_EACH))
+    talks = pl.concat(part.conversations() for part in tally.parts()).with_columns(**alone)
+    judged = features(talks, baseline).filter(pl.int_range(pl.len()).over("window") < ROWS_EACH)
+    return rows_of(judged.sort("window", maintain_order=True))
 
 
 def attack_flows(parents: pl.DataFrame, seconds: float, count: int, seed: int) -> pl.DataFrame:
@@ -73,7 +74,7 @@ def attack_flows(parents: pl.DataFrame, seconds: float, count: int, seed: int) -
             src_bytes=pl.when(failed).then(60).otherwise(sent * growth).cast(pl.Int64),
             dst_bytes=pl.when(failed).then(0).otherwise(c("dst_bytes") * growth).cast(pl.Int64),
         )
-        .with_columns(bytes=c("src_bytes") + c("dst_bytes"), key=key_of("window", *CONVERSATION))
+        .with_columns(bytes=c("src_bytes") + c("dst_bytes"), **KEYS)
         .with_columns(peer_ip="peer", asked=pl.lit(None, pl.String))
     )  # fmt: skip
 

@@ -20,8 +20,9 @@ from firstsight.features.encoding import columns_of, encode
 from firstsight.maths import metrics, splits
 from firstsight.maths.tails import Floats
 from firstsight.model import Model
+from firstsight.pipeline.halves import FEWEST_SECONDS, busy_seconds
 from firstsight.pipeline.labels import families, family_of
-from firstsight.pipeline.learn_network import FEWEST_SECONDS, busy_seconds, learn_network
+from firstsight.pipeline.learn_network import learn_network
 from firstsight.pipeline.learn_table import MOST_SYNTHETIC, fit_table
 from firstsight.pipeline.learning import spooled
 from firstsight.pipeline.options import LearnOptions
@@ -125,7 +126,7 @@ def flow_fitness(flows: pl.DataFrame, options: LearnOptions, count: int, metric:
     assert options.label
     known = families(flows["label"], options.label, options.benign)
     attack = family_of(pl.col("label"), known) != 0
-    seconds = busy_seconds(flows.lazy().filter(~attack))
+    seconds = busy_seconds([flows.filter(~attack)])
     if len(seconds) < FEWEST_SECONDS * (count + 1):
         raise FirstsightError(f"the flow log is too short for {count} folds in time")
     cuts = seconds.gather(np.arange(1, count + 1) * len(seconds) // (count + 1))

@@ -10,7 +10,7 @@ import polars as pl
 
 from firstsight.features.keys import WINDOW_US, day_of
 from firstsight.read.live.rotation import series
-from firstsight.read.overlap import _SPREAD, TOLERANCE, _pairs, _prints
+from firstsight.read.overlap import SPREAD, TOLERANCE, paired, prints_of
 from firstsight.schema import FLOW
 from firstsight.store import Store
 
@@ -63,7 +63,7 @@ class Copies:
             )
             if theirs.is_empty():
                 continue
-            pairs = _pairs(ours, theirs)
+            pairs = paired(ours, theirs)
             pairs = pairs.filter(c("file_right").is_in(self._alongside(day, name, pairs)))
             self._prints[day] = held.with_columns(held["twin"].scatter(pairs["n"], file))
             ours = ours.filter(~c("row").is_in(pairs["row"].implode()))
@@ -82,8 +82,8 @@ class Copies:
                 found.append(hashed)
             elif len(shared := agreeing.filter(c("file_right") == hashed)):
                 seconds = self._seconds[day, frozenset([name, other])]
-                seconds.update((shared["start"] // _SECOND).unique().head(_SPREAD - len(seconds)))
-                if len(seconds) == _SPREAD or len(shared.filter(_SAME)):
+                seconds.update((shared["start"] // _SECOND).unique().head(SPREAD - len(seconds)))
+                if len(seconds) == SPREAD or len(shared.filter(_SAME)):
                     found.append(hashed)
         return pl.Series(found, dtype=pl.UInt64).implode()
 
@@ -103,4 +103,4 @@ class Copies:
 
 def _printed(flows: pl.DataFrame) -> pl.DataFrame:
     file = flows["file"].hash()
-    return pl.from_numpy(_prints(flows)).with_columns(file=file, twin=file)
+    return pl.from_numpy(prints_of(flows)).with_columns(file=file, twin=file)

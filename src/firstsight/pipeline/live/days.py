@@ -1,13 +1,14 @@
 """Evidence, a day at a time. A day depends on no other, so only those that change are scored."""
 
-import io
 import logging
+from functools import partial
 from typing import NamedTuple
 
 import polars as pl
 
 from firstsight.errors import FirstsightError
 from firstsight.features.keys import day_of
+from firstsight.features.spool import apart
 from firstsight.features.tally import Tally
 from firstsight.incidents import matching, network
 from firstsight.incidents.evidence import evidence_of
@@ -31,11 +32,6 @@ class _Scored(NamedTuple):
     flows: pl.DataFrame
     """Those that an incident could cite."""
     spells: pl.DataFrame
-
-
-def _apart(frame: pl.DataFrame) -> pl.DataFrame:
-    """A copy that shares nothing. A few filtered strings keep their whole batch's buffers alive."""
-    return pl.DataFrame.deserialize(io.BytesIO(frame.serialize()))
 
 
 class Days:
@@ -129,7 +125,7 @@ class Days:
         return self._open[day]
 
     def _take(self, traffic: Traffic, flows: pl.DataFrame) -> None:
-        traffic.add(self.raising.allowed.marked(flows) if self.raising.allowed else flows)
+        traffic.add([self.raising.allowed.marked(flows) if self.raising.allowed else flows])
         traffic.tally.compact()
         if len(flows) < GATHERED / 10:
             traffic.flows.compact()
@@ -156,9 +152,9 @@ class Days:
             return
         assert self.raising.model.facts.network
         floor = self.raising.model.facts.network.evidence_floor
-        evidence = pl.concat(evidence_of(part, floor) for part in traffic.scored())
-        kept = (_apart(frame) for frame in (evidence, self._citable(traffic, evidence)))
-        self._scored[day] = _Scored(next(kept), next(kept), traffic.tally.spells)
+        evidence = pl.concat(traffic.scored(partial(evidence_of, floor=floor)))
+        cited = apart(self._citable(traffic, evidence))
+        self._scored[day] = _Scored(evidence, cited, traffic.tally.spells)
         self._unsaved.add(day)
         self.unfit.discard(day)
         self.dirty.discard(day)
@@ -172,4 +168,4 @@ class Days:
         if len(indicators):
             listed = matching.match_indicators(indicators, traffic.flows)
             wanted |= c("row").is_in(listed["row"].implode())
-        return traffic.flows.scan().filter(wanted).collect(engine="streaming")
+        return pl.concat(flows.filter(wanted) for flows in traffic.flows)

@@ -1,0 +1,109 @@
+"""A baseline's flows, tallied in an earlier and a later half."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple, Self
+
+import polars as pl
+
+from firstsight import addresses, cluster, progress, words
+from firstsight.errors import FirstsightError
+from firstsight.features.directory import Directory
+from firstsight.features.fields import Fields
+from firstsight.features.home import infer_home
+from firstsight.features.keys import keyed
+from firstsight.features.spool import Spool, folded
+from firstsight.features.tally import Digest, Tally
+from firstsight.pipeline.labels import families, family_of
+from firstsight.pipeline.options import LearnOptions
+
+FEWEST_SECONDS = 16
+PARENTS = 200_000
+"""About this many flows of the earlier half are kept for synthetic attacks to start from."""
+
+c = pl.col
+
+
+class _Split(NamedTuple):
+    fields: pl.DataFrame
+    earlier: Digest
+    later: Digest
+    attacks: Digest | None
+    parents: pl.DataFrame
+
+
+@dataclass
+class Halves:
+    home: list[str]
+    directory: Directory
+    first: datetime
+    last: datetime
+    fields: Fields = field(default_factory=Fields)
+    earlier: Tally = field(default_factory=Tally)
+    later: Tally = field(default_factory=Tally)
+    both: Tally = field(default_factory=Tally)
+    taught: Tally | None = None
+    """The earlier half with all known attacks, where there are labels."""
+    parents: Spool = field(default_factory=Spool)
+
+    @classmethod
+    def of(cls, flows: Spool, options: LearnOptions, workers: cluster.Workers) -> Self:
+        home = list(options.home) or infer_home(flows.select("src_ip", "dst_ip"))
+        family = _family(flows, options)
+        attack = family != 0
+
+        def normal(*columns: str) -> Iterable[pl.DataFrame]:
+            chunks = flows.select("start", "label", *columns)
+            return (chunk.filter(~attack) for chunk in chunks) if options.label else chunks
+
+        seconds = busy_seconds(normal())
+        if len(seconds) < FEWEST_SECONDS:
+            raise FirstsightError(
+                f"the baseline has flows in {words.count(len(seconds), 'second')}, too few to "
+                "learn from; a day or more of traffic is best"
+            )
+        first, middle, last = seconds.gather([0, len(seconds) // 2, -1])
+        directory = Directory.of(normal("src_ip", "dst_ip", "src_device", "dst_device", "dst_name"))
+        chosen = c("row").hash(options.seed) / 2.0**64 <= 2 * PARENTS / flows.rows
+
+        def split(chunk: pl.DataFrame) -> _Split:
+            chunk = keyed(chunk.with_columns(mark=family), addresses.networks(home), directory)
+            early = chunk.filter(~attack, c("start") < middle)
+            return _Split(
+                Fields.of(chunk),
+                Digest.of(early),
+                Digest.of(chunk.filter(~attack, c("start") >= middle)),
+                Digest.of(chunk.filter(attack)) if options.label else None,
+                early.filter(chosen),
+            )
+
+        halves = cls(home, directory, first, last, taught=Tally() if options.label else None)
+        for piece in workers.map(split, flows):
+            halves._add(piece)
+            progress.report(f"learning: {halves.both.flows:,} of {flows.rows:,} flows")
+        return halves
+
+    def _add(self, split: _Split) -> None:
+        self.fields.add(split.fields)
+        self.parents.append(split.parents)
+        for half, digest in ((self.earlier, split.earlier), (self.later, split.later)):
+            half.add(digest)
+            self.both.add(digest)
+        if self.taught and split.attacks:
+            self.taught.add(split.earlier)
+            self.taught.add(split.attacks)
+
+
+def busy_seconds(flows: Iterable[pl.DataFrame]) -> pl.Series:
+    """The seconds with traffic, in order. A burst or a stray date does not move their middle."""
+    each = (chunk.select(c("start").dt.truncate("1s").unique()) for chunk in flows)
+    return folded(each, pl.DataFrame.unique, 1_000_000)["start"].unique().sort()
+
+
+def _family(flows: Spool, options: LearnOptions) -> pl.Expr:
+    if options.label is None:
+        return c("start").is_null().cast(pl.UInt16)
+    labels = pl.concat(chunk.unique() for chunk in flows.select("label"))["label"].unique()
+    known = families(labels, options.label, options.benign)
+    return family_of(c("label"), known).clip(0, 2**16 - 1).cast(pl.UInt16)

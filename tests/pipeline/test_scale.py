@@ -1,0 +1,98 @@
+"""What keeps memory flat, and what spreads the work, must not change the answer."""
+
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from made import flows, table
+from typer.testing import CliRunner
+
+import firstsight
+from firstsight import LearnOptions, ReadOptions
+from firstsight.cli.commands import app
+from firstsight.features import baseline, spool, tally
+from firstsight.incidents import evidence
+from firstsight.synthetic.simulator.zeek import write_zeek
+
+SMALL_CHUNKS = ReadOptions(chunk_bytes=150_000)
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    monkeypatch.setattr(spool, "MEMORY_ROWS", 5000)
+    monkeypatch.setattr(tally, "PART_ROWS", 2000)
+    monkeypatch.setattr(tally, "PART_TICKS", 5000)
+
+
+@pytest.fixture(scope="module")
+def log(office, tmp_path_factory):
+    write_zeek(office.exam, path := tmp_path_factory.mktemp("logs") / "conn.log")
+    return path
+
+
+@pytest.mark.parametrize("after", [1])
+def test_a_cluster_that_loses_a_worker_finds_the_same(
+    log, office_model, dask_cluster, request, after
+):
+    alone = firstsight.detect(log, office_model)
+    request.getfixturevalue("small_parts")
+    with dask_cluster.killing_one(after):
+        spread = firstsight.detect(
+            log, office_model, reading=SMALL_CHUNKS, cluster=dask_cluster.address
+        )
+    assert alone.incidents
+    assert spread == alone
+
+
+def test_the_command_on_a_cluster_with_no_model_and_an_allow_list(log, dask_cluster, tmp_path):
+    allow = tmp_path / "allow.toml"
+    allow.write_text('[[allow]]\nreason = "known"\nport = 445\n')
+    command = ["detect", str(log), "--json", "--allow", str(allow)]
+    alone = CliRunner().invoke(app, command)
+    spread = CliRunner().invoke(app, [*command, "--cluster", dask_cluster.address])
+    assert json.loads(alone.stdout.splitlines()[0])["rank"] == 1
+    assert (spread.exit_code, spread.output) == (0, alone.output)
+
+
+def test_a_table_on_a_cluster(table_model, dask_cluster):
+    rows = pl.concat([table(3000, seed=5), table(30, seed=6, odd=True)])
+    alone = firstsight.detect(rows, table_model)
+    reading = ReadOptions(chunk_bytes=20_000)
+    assert alone.incidents
+    assert (
+        firstsight.detect(rows, table_model, reading=reading, cluster=dask_cluster.address) == alone
+    )
+
+
+def test_parts_and_spills_change_no_model(office, request):
+    options = LearnOptions(members="rarity", synthetic=False)
+    whole = firstsight.learn(office.baseline, options=options)
+    request.getfixturevalue("small_parts")
+    pieces = firstsight.learn(office.baseline, options=options, reading=SMALL_CHUNKS)
+    assert pieces.facts == whole.facts
+    assert firstsight.score(office.exam, pieces).equals(firstsight.score(office.exam, whole))
+
+
+def test_the_most_recurrent_conversations_are_remembered(office, office_model, monkeypatch):
+    monkeypatch.setattr(baseline, "MOST_REMEMBERED", 300)
+    options = LearnOptions(members="rarity", synthetic=False)
+    kept = firstsight.learn(office.baseline, options=options).memory.tables["conversations"]
+    every = office_model.memory.tables["conversations"]
+    assert kept["spells"].sort().equals(every["spells"].top_k(300).sort())
+
+
+def test_too_much_evidence_costs_the_vast_incident_its_count_only(
+    office, office_model, request, monkeypatch, caplog
+):
+    peers = [f"198.18.{n // 250}.{n % 250}" for n in range(20_000)]
+    scan = flows(np.arange(20_000) / 10, src_ip="10.20.7.7", dst_ip=peers, dst_port=23, state="S0")
+    exam = pl.concat([office.exam, scan])
+    whole = firstsight.detect(exam, office_model)
+    monkeypatch.setattr(evidence, "MOST_EVIDENCE", 5000)
+    capped = firstsight.detect(exam, office_model)
+    assert "lower bounds" in caplog.text
+    assert [(i.id, i.score) for i in capped.incidents] == [(i.id, i.score) for i in whole.incidents]
+    assert next(i.flows for i in capped.incidents if i.host == "10.20.7.7") < 5000
+    request.getfixturevalue("small_parts")
+    assert firstsight.detect(exam, office_model, reading=SMALL_CHUNKS) == capped
