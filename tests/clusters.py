@@ -10,11 +10,13 @@ of firstsight, lambdas or nested functions.
 
 import json
 import os
+import signal
 import subprocess
 import sys
-import threading
+import tempfile
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 
 def until(condition, seconds=120):
@@ -26,8 +28,8 @@ def until(condition, seconds=120):
 
 
 class Cluster:
-    def __init__(self, folder, protocol):
-        self.folder, self.protocol = folder, protocol
+    def __init__(self, folder):
+        self.folder = folder
         self.processes, self.workers, self.client = [], {}, None
 
     def start(self):
@@ -54,34 +56,40 @@ class Cluster:
         _kill(self.workers.pop(name))
 
     @contextmanager
-    def killing_one(self, after=0):
-        """SIGKILL a worker in the middle of a task, once `after` others have been seen running.
+    def killing_one(self, after=0, at=""):
+        """SIGKILL the worker that begins a task, once `after` tasks have begun before it.
 
-        A new worker takes its place when the block ends.
+        Only tasks whose function's name starts with `at` count; leading underscores are dropped.
+        A new worker takes the place of the dead one when the block ends.
         """
-        over, killed, seen = threading.Event(), [], set()
+        from distributed import WorkerPlugin
 
-        def running(dask_worker):
-            keys = [task.key for task in dask_worker.state.executing]
-            return dask_worker.name, [key for key in keys if not key.startswith("shared")]
+        tickets = Path(tempfile.mkdtemp(dir=self.folder))
 
-        def hunt():
-            while not over.wait(0.005):
-                for name, keys in self.client.run(running).values():
-                    seen.update(keys)
-                    if keys and len(seen) > after:
-                        self.kill(name)
-                        return killed.append(name)
+        class Killer(WorkerPlugin):
+            def setup(self, worker):
+                self.worker = worker.name
 
-        hunter = threading.Thread(target=hunt)
-        hunter.start()
+            def transition(self, key, start, finish, **_):
+                if finish != "executing" or not key.startswith(at) or key.startswith("shared"):
+                    return
+                for number in range(after + 1):
+                    with suppress(FileExistsError):
+                        (tickets / str(number)).symlink_to(self.worker)
+                        if number == after:
+                            os.kill(os.getpid(), signal.SIGKILL)
+                        return
+
+        self.client.register_plugin(Killer(), name="killer")
         try:
             yield
         finally:
-            over.set()
-            hunter.join()
-            self.add_workers(len(killed))
-        assert killed, "the work ended before a worker was caught at a task"
+            if killed := (fatal := tickets / str(after)).is_symlink():
+                self.kill(fatal.readlink().name)
+                until(lambda: len(self.client.nthreads()) == len(self.workers))
+            self.client.unregister_worker_plugin("killer")
+            self.add_workers(int(killed))
+        assert killed, "the work had too few such tasks"
 
     def stop(self):
         if self.client:
@@ -94,7 +102,7 @@ class Cluster:
         command = [sys.executable, "-m", "dask", *arguments, "--host=127.0.0.1", "--no-dashboard"]
         with (self.folder / f"{len(self.processes)}.log").open("w") as log:
             process = subprocess.Popen(
-                [*command, f"--protocol={self.protocol}"],
+                command,
                 cwd=self.folder,
                 env=os.environ | {"DASK_TEMPORARY_DIRECTORY": str(self.folder)} | environment,
                 stdout=log,
@@ -110,8 +118,8 @@ def _kill(process):
 
 
 @contextmanager
-def running(folder, workers=2, threads=1, protocol="tcp"):
-    cluster = Cluster(folder / "cluster", protocol)
+def running(folder, workers=2, threads=1):
+    cluster = Cluster(folder / "cluster")
     cluster.folder.mkdir()
     try:
         cluster.start()

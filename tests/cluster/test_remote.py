@@ -1,12 +1,16 @@
+import json
 import logging
 import os
+import shutil
 import signal
 import socket
+import subprocess
 import threading
 import time
 from itertools import count
 
 import clusters
+import dask
 import polars as pl
 import pytest
 
@@ -59,17 +63,13 @@ def test_notes_and_errors_arrive_as_they_were(pool, caplog):
 
 
 def test_a_shared_value_outlives_every_worker_that_held_it(tmp_path, monkeypatch):
-    def work(number, given):
-        time.sleep(0.1)
-        return number + given[0]
-
     shared = [100]
     with clusters.running(tmp_path, workers=1) as cluster, workers(cluster.address) as pool:
-        with cluster.killing_one(after=2):
-            results = pool.map(work, range(12), shared)
-            found = [next(results)]
-            clusters.until(lambda: not cluster.workers)
-        assert [*found, *results] == list(range(100, 112))
+        assert list(pool.map(lambda n, given: n + given[0], [1], shared)) == [101]
+        shared[0] = "not sent again"
+        cluster.kill(*cluster.workers)
+        cluster.add_workers()
+        assert list(pool.map(lambda n, given: n + given[0], [2], shared)) == [102]
 
         monkeypatch.setattr(remote, "WORKER_SECONDS", 0.3)
         with pytest.raises(FirstsightError, match="lost all its workers"):
@@ -102,7 +102,8 @@ def test_a_late_worker_that_is_installed_otherwise(tmp_path, lacking, line):
         lacking
         * """
 import importlib.metadata as m, sys
-sys.modules["firstsight"], real = None, m.distribution
+sys.modules["firstsight"] = sys.modules["numpy"] = None
+real = m.distribution
 m.distribution = lambda name: real(name.replace("firstsight", "absent"))
 """
     )
@@ -122,6 +123,30 @@ def test_a_client_of_another_version_is_refused_at_once(dask_cluster, monkeypatc
 @pytest.mark.parametrize("address", ["", "localhost", "http://127.0.0.1:1", "127.0.0.1:70000"])
 def test_a_malformed_address(address):
     with pytest.raises(FirstsightError, match="not a Dask scheduler's address"), workers(address):
+        pass
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+def test_tls_is_taken_from_dasks_configuration(tmp_path, monkeypatch):
+    cert, key = str(tmp_path / "cert.pem"), str(tmp_path / "key.pem")
+    make = f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout {key} -out {cert}"
+    subprocess.run(make.split(), check=True, capture_output=True)
+    tls = {role: {"cert": cert, "key": key} for role in ("scheduler", "worker", "client")}
+    comm = {"require-encryption": True, "default-scheme": "tls", "tls": tls | {"ca-file": cert}}
+    (settings := tmp_path / "dask.json").write_text(json.dumps({"distributed": {"comm": comm}}))
+    monkeypatch.setenv("DASK_CONFIG", str(settings))
+    with (
+        dask.config.set(dask.config.merge(dask.config.config, {"distributed": {"comm": comm}})),
+        clusters.running(tmp_path, workers=1) as cluster,
+        workers(cluster.address) as pool,
+    ):
+        assert cluster.address.startswith("tls://")
+        assert list(pool.map(pow, [3], 2)) == [9]
+
+
+def test_tls_needs_a_certificate(dask_cluster):
+    address = dask_cluster.address.replace("tcp", "tls")
+    with pytest.raises(FirstsightError, match="names no certificate"), workers(address):
         pass
 
 

@@ -83,6 +83,7 @@ def evaluate(
     """Measure detectors on a labelled table or flow log, and audit it for leaks."""
     from rich.console import Console
 
+    from firstsight.files import check_folder
     from firstsight.lab import evaluation, terminal
     from firstsight.lab.evaluation.data import labels_of
 
@@ -103,6 +104,7 @@ def evaluate(
     other = replace(labels, benign=test_benign, attack=None) if test_benign else labels
     other = replace(other, column=test_label or labels.column)
     if export_splits:
+        check_folder(export_splits, export_splits)
         with working():
             data = evaluation.load(inputs, labels, reading, test, other)
             written = evaluation.export_splits(data, rules, export_splits)

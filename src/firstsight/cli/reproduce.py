@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from firstsight.cli import options
 from firstsight.cli.screen import working
 
 
@@ -30,6 +31,8 @@ def reproduce(
     from firstsight.lab.report import write_report
     from firstsight.lab.terminal import show
 
+    for target in (output, report):
+        options.keep_inputs([], target)
     with working():
         done = reproduction.reproduce(paper, data, rows)
     try:

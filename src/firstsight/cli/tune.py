@@ -1,3 +1,4 @@
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -86,4 +87,5 @@ def tune(
     finally:
         if report:
             write_report("Tuning", [*sections, provenance(inputs, chosen.seed).section()], report)
-    print(printable(f"Use it with: firstsight learn --settings {output}{' --as-table' * as_table}"))
+    flags = f"--settings {shlex.quote(str(output))}{' --as-table' * as_table}"
+    print(printable(f"Use it with: firstsight learn INPUT --model DIR {flags}"))

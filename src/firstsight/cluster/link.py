@@ -48,6 +48,11 @@ def linked(address: str) -> Iterator["Link"]:
         yield link
 
 
+class _Client(Client):
+    def __del__(self) -> None:
+        """Dask would try again to close one that failed, and wait on a loop that has stopped."""
+
+
 class Link:
     """Dask's client is asynchronous here, since its blocking calls cannot all be given a limit."""
 
@@ -57,7 +62,7 @@ class Link:
         try:
             with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
                 self.client = self.later(
-                    Client, address, timeout=CONNECT_SECONDS, set_as_default=False,
+                    _Client, address, timeout=CONNECT_SECONDS, set_as_default=False,
                     asynchronous=True,
                 ).result(2 * CONNECT_SECONDS)  # fmt: skip
         except Exception as error:  # a server of another kind can make Dask raise anything
@@ -104,5 +109,7 @@ def _cause(error: BaseException) -> str:
         error = error.__cause__
     if isinstance(error, TimeoutError):
         return "no answer"
+    if "ssl_context" in str(error):
+        return "Dask's configuration names no certificate (distributed.comm.tls)"
     # Dask puts "in <its object>: " before the system's own words.
     return re.sub(r"^in <.*>: (\w+Error: )?", "", " ".join(str(error).split())) or "no answer"

@@ -9,7 +9,9 @@ from array import array
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager
+from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
+from pickle import PickleBuffer
 from typing import Any
 
 import distributed
@@ -32,6 +34,16 @@ def connected(address: str) -> Iterator["Remote"]:
         workers = Remote(link)
         workers.check()
         yield workers
+
+
+@dataclass(frozen=True)
+class _Uncopied:
+    """Bytes that the scheduler passes on as they are. It would copy plain ones several times."""
+
+    packed: bytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PickleBuffer, (PickleBuffer(self.packed),)
 
 
 class Remote(Workers):
@@ -66,7 +78,7 @@ class Remote(Workers):
         self, function: Callable[..., Any], item: Any, shared: tuple[Any, ...]
     ) -> Future[Any]:
         runner = Task(None, pkgutil.resolve_name, f"{task.__name__}:run")
-        arguments = " ".join(task.versions()), task.pack((function, item))
+        arguments = " ".join(task.versions()), _Uncopied(task.pack((function, item)))
         name = getattr(function, "__name__", "task").strip("_<>")
         started = self._submit(name, operator.call, runner, *arguments, *map(self._share, shared))
         return self._link.later(started.result)

@@ -28,7 +28,7 @@ def pack(value: Any) -> bytes:
         raise FirstsightError(f"Dask cannot send this work to another process: {error}") from error
 
 
-def unpack(packed: "bytes | array[int]") -> Any:
+def unpack(packed: "bytes | memoryview | array[int]") -> Any:
     return loads(packed)  # type: ignore[no-untyped-call]
 
 
@@ -37,7 +37,7 @@ def versions() -> tuple[str, ...]:
     return tuple(version(name) for name in MUST_MATCH)
 
 
-def run(expected: str, call: bytes, *shared: "array[int]") -> bytes:
+def run(expected: str, call: memoryview, *shared: "array[int]") -> bytes:
     """Do one task. Its outcome is a result, a FirstsightError or None, and what it logged."""
     if " ".join(versions()) != expected:  # a worker may join after the client has checked
         raise ImportError(f"{', '.join(MUST_MATCH)} are {', '.join(versions())}")

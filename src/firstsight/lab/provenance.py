@@ -8,6 +8,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
 from pydantic import BaseModel
@@ -15,6 +16,9 @@ from pydantic import BaseModel
 from firstsight.lab.sections import Section, Table
 from firstsight.read import Input
 from firstsight.read.folders import files_under
+
+if TYPE_CHECKING:
+    import pandas
 
 LIBRARIES = (
     "firstsight", "numpy", "scipy", "polars", "scikit-learn", "lightgbm", "torch", "xgboost",
@@ -51,12 +55,21 @@ def provenance(inputs: Sequence[Input], seed: int) -> Provenance:
             paths = files_under(Path(given)) if Path(given).is_dir() else [Path(given)]
             hashes |= {str(path): _digest(path) if path.is_file() else None for path in paths}
         else:
-            text = given.write_csv() if isinstance(given, pl.DataFrame) else given.to_csv()
-            hashes[f"data frame {number}"] = hashlib.sha256(text.encode()).hexdigest()
+            hashes[f"data frame {number}"] = _frame_digest(given)
     machine = f"{platform.system()} {platform.machine()} with {os.cpu_count()} cores"
     return Provenance(
         made=datetime.now(UTC), seed=seed, machine=machine, versions=versions, inputs=hashes
     )
+
+
+def _frame_digest(frame: "pl.DataFrame | pandas.DataFrame") -> str:
+    if not isinstance(frame, pl.DataFrame):
+        return hashlib.sha256(frame.to_csv().encode()).hexdigest()
+    digest = hashlib.sha256()
+    plain = frame.with_columns(pl.selectors.duration().to_physical())  # CSV has no durations
+    for number, part in enumerate(plain.iter_slices()):
+        digest.update(part.write_csv(include_header=not number).encode())
+    return digest.hexdigest()
 
 
 def _digest(path: Path) -> str:

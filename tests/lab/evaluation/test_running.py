@@ -75,6 +75,8 @@ def test_every_kind_of_estimator_scores_attacks_higher(honest, quick):
     assert own.of("lof").metrics["accuracy"].value > 0.8
     with pytest.raises(FirstsightError, match="no attacks to train it"):
         evaluate(honest, quick, {"svm": SVC()}, Protocol(kind="benign-only"))
+    with pytest.raises(FirstsightError, match="SVC cannot learn: The 'C' parameter"):
+        evaluate(honest, quick, {"svm": SVC(C=-1)})
 
 
 def test_folds_give_pairs_and_a_verdict(honest, quick):

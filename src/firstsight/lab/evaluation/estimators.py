@@ -46,9 +46,14 @@ def teach_estimator(estimator: Any, options: LearnOptions, data: Data, trial: Tr
         train = train if trial.contrast is None else np.concatenate([train, trial.contrast])
         if not data.attack[train].any():
             raise FirstsightError(f"{title} is a classifier, and there are no attacks to train it")
-        fitted.fit(matrix(train), data.attack[train].astype(int))
+        lesson = [matrix(train), data.attack[train].astype(int)]
     else:
-        fitted.fit(matrix(train[~data.attack[train]]))
+        lesson = [matrix(train[~data.attack[train]])]
+    try:
+        fitted.fit(*lesson)
+    except (ValueError, TypeError) as error:  # how scikit-learn refuses data or a parameter
+        raise FirstsightError(f"{title} cannot learn: {' '.join(str(error).split())}") from error
+    del lesson
     held, attack = matrix(validation), data.attack[validation]
     suspicion = _suspicion(fitted, classifier, title)
     if options.threshold == "own":

@@ -18,6 +18,9 @@ RANKING = ("roc_auc", "pr_auc", "recall_at_rate")
 """The metrics that need no threshold."""
 POINTS = 150
 
+Candidate = tuple[str, str | None, str]
+"""A contender, its variant in an ablation, and an exam."""
+
 
 class Figure(BaseModel):
     """A metric and its 95% bootstrap interval. None where it is undefined."""
@@ -76,9 +79,8 @@ def measured(data: Data, rows: Places, verdicts: Verdicts, rate: float) -> dict[
     return {name: defined(value) if name in usable else None for name, value in found.items()}
 
 
-def outcome(
-    contender: str, variant: str | None, sittings: Sequence[Sitting], data: Data, protocol: Protocol
-) -> Outcome:
+def outcome(sat: tuple[Candidate, Sequence[Sitting]], data: Data, protocol: Protocol) -> Outcome:
+    (contender, variant, exam), sittings = sat
     first, rate = sittings[0], protocol.fixed_rate
     each = [measured(data, s.trial.split.test, s.verdicts, rate) for s in sittings]
     per_trial = {name: [found[name] for found in each] for name in each[0]}
@@ -92,7 +94,7 @@ def outcome(
     return Outcome(
         contender=contender,
         variant=variant,
-        exam=first.trial.exam,
+        exam=exam,
         test_rows=len(attack),
         test_attacks=int(attack.sum()),
         metrics=figures,

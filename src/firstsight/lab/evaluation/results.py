@@ -9,24 +9,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from firstsight.files import replacing
 from firstsight.lab.evaluation.audit import Audit
 from firstsight.lab.evaluation.outcomes import Outcome
+from firstsight.lab.evaluation.pairing import Comparison
 from firstsight.lab.evaluation.protocols import Protocol
 from firstsight.lab.evaluation.synthetic_exam import Distance
 from firstsight.lab.provenance import Provenance
 from firstsight.lab.report import write_report
 from firstsight.lab.sections import Section
-
-
-class Comparison(BaseModel):
-    """A paired test of the first contender against another, over folds or families."""
-
-    first: str
-    second: str
-    metric: str
-    pairs: int
-    difference: float | None
-    test: str | None
-    p: float | None
-    verdict: str
 
 
 class Results(BaseModel):
@@ -48,10 +36,8 @@ class Results(BaseModel):
     def of(self, contender: str, exam: str | None = None, variant: str | None = None) -> Outcome:
         """One contender's outcome, in the first exam unless another is named."""
         for found in self.outcomes:
-            if (found.contender, found.variant) == (contender, variant) and exam in (
-                None,
-                found.exam,
-            ):
+            who = (found.contender, found.variant)
+            if who == (contender, variant) and exam in (None, found.exam):
                 return found
         raise KeyError((contender, exam, variant))
 

@@ -3,11 +3,11 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from firstsight import progress, words
@@ -18,24 +18,21 @@ from firstsight.lab.evaluation.audit import audit
 from firstsight.lab.evaluation.contenders import Contender
 from firstsight.lab.evaluation.data import Data, Labels, labels_of, load
 from firstsight.lab.evaluation.outcomes import (
-    RANKING,
-    Outcome,
+    Candidate,
     Sitting,
-    defined,
     outcome,
 )
+from firstsight.lab.evaluation.pairing import comparisons
 from firstsight.lab.evaluation.protocols import Plan, Protocol, plan
-from firstsight.lab.evaluation.results import Comparison, Results
+from firstsight.lab.evaluation.results import Results
 from firstsight.lab.evaluation.sitting import Entry, sit
 from firstsight.lab.provenance import provenance
 from firstsight.lab.sections import Section
-from firstsight.maths.statistics import paired
 from firstsight.pipeline.learning import check
 from firstsight.pipeline.options import LearnOptions
 from firstsight.read import Input, ReadOptions
 
-Sittings = dict[tuple[str, str | None, str], list[Sitting]]
-"""By contender, variant and exam."""
+Sittings = dict[Candidate, list[Sitting]]
 
 
 def evaluate(
@@ -110,7 +107,9 @@ def _compare(
             for variant, sitting in variants.items():  # a worker's copy of the trial is let go
                 sittings[name, variant, trial.exam].append(replace(sitting, trial=trial))
     progress.report("drawing intervals")
-    outcomes = [outcome(n, v, some, made.data, protocol) for (n, v, _), some in sittings.items()]
+    # Learners use every core by themselves, and the bootstrap does not.
+    with nullcontext(pool) if pool.remote else workers(None, os.cpu_count() or 1) as drawing:
+        outcomes = list(drawing.map(outcome, sittings.items(), made.data, protocol))
     return Results(
         provenance=provenance([*inputs, *(contenders[name] for name in brought)], protocol.seed),
         protocol=protocol.model_copy(update={"kind": made.kind}),
@@ -118,7 +117,7 @@ def _compare(
         notes=[_about(data), *made.notes, *_thresholds(contenders, options, data.flows)],
         audit=found,
         outcomes=outcomes,
-        comparisons=[] if made.kind == "synthetic" else _comparisons(outcomes),
+        comparisons=[] if made.kind == "synthetic" else comparisons(outcomes),
         distances=made.distances,
         studies=studies,
         scores=_scores(sittings, made.data),
@@ -163,23 +162,6 @@ def _entries(learners: Mapping[str, Contender], made: Plan, protocol: Protocol) 
             studied = bool(protocol.runs) and not exams and name in agents[:1]
             yield Entry(contender, trial, trial.exam not in exams, studied)
         exams.add(trial.exam)
-
-
-def _comparisons(outcomes: list[Outcome]) -> list[Comparison]:
-    """The first contender against each other one, and each ensemble against its ablations."""
-    series: dict[tuple[str, str | None], dict[str, list[float]]] = {}
-    for found in outcomes:
-        own = series.setdefault((found.contender, found.variant), defaultdict(list))
-        for metric, values in found.per_trial.items():
-            own[metric] += [np.nan if value is None else value for value in values]
-    comparisons = []
-    for name, variant in list(series)[1:]:
-        first, second = (name, variant) if variant else (outcomes[0].contender, name)
-        for metric in ("f1", *RANKING):
-            test = paired(series[first, None][metric], series[name, variant][metric])
-            figures: dict[str, Any] = test._asdict() | {"difference": defined(test.difference)}
-            comparisons.append(Comparison(first=first, second=second, metric=metric, **figures))
-    return comparisons
 
 
 def _described(contender: Contender) -> dict[str, Any] | str:

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from firstsight import progress
+from firstsight.cluster import workers
 from firstsight.detectors.baselines.classifier import Answers
 from firstsight.errors import FirstsightError
 from firstsight.features.rows import Lesson, Rows
@@ -50,8 +50,7 @@ def study(
         comparison(
             "DQN: row order",
             "Where rows are sorted by class, an agent can earn rewards by favouring the class of "
-            "the moment, so a higher "
-            "reward in the kept order need not mean better detection.",
+            "the moment, so a higher reward in the kept order need not mean better detection.",
             {name: done[name] for name in ("shuffled", "kept order")},
             exam,
             attack,
@@ -67,7 +66,7 @@ def study(
 def _trained(lesson: Lesson, plans: Mapping[str, tuple[dict[str, Any], int]]) -> dict[str, Run]:
     """One agent to a core: the compiled loop lets go of the interpreter's lock."""
     done: dict[str, Run] = {}
-    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
+    with threadpool_limits(1), workers(None, os.cpu_count() or 1) as pool:
         trained = pool.map(lambda plan: Run.of(lesson, *plan), plans.values())
         for name, run in zip(plans, trained, strict=True):
             done[name] = run

@@ -101,7 +101,11 @@ class Bench:
         progress.report(title)
         log.info("Running: %s", title)
         rules = Protocol(**{"seed": SEED, "runs": 0} | protocol)
-        self.experiments[title] = compare(data, contenders, rules, audited=not self.experiments)
+        try:
+            self.experiments[title] = compare(data, contenders, rules, audited=not self.experiments)
+        except FirstsightError as error:
+            advice = "; a larger --rows may help" if self.rows else ""
+            raise FirstsightError(f"{title}: {error}{advice}") from error
         return self.experiments[title]
 
     def claim(
@@ -143,7 +147,7 @@ def _table(title: str, results: Results) -> Table:
         rows=[
             [
                 ", ".join(filter(None, [o.contender, o.variant, o.exam if exams else None])),
-                *(o.metrics[name].value if name in o.metrics else None for name in SHOWN),
+                *(o.metrics[name].value for name in SHOWN),
             ]
             for o in results.outcomes
         ],
