@@ -89,3 +89,16 @@ def test_a_damaged_tree_is_refused(field, value):
     with pytest.raises(FirstsightError, match="damaged"):
         detector.restore(arrays)
         detector.score(EXAM)
+
+
+def test_an_interrupted_perceptron_is_not_taken_for_a_trained_one():
+    from sklearn.neural_network import MLPClassifier
+
+    from firstsight.detectors.baselines.classifier import fitted
+
+    class Interrupted(MLPClassifier):
+        def _backprop(self, *_):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fitted(Interrupted(), np.eye(4), np.array([True, False] * 2))

@@ -114,3 +114,23 @@ def test_another_tables_incident_has_another_id(table_model):
     tables = (table(5, seed=n).with_columns(wait=5000.0) for n in (1, 1, 2))
     one, same, other = (firstsight.detect(rows, table_model).incidents[0].id for rows in tables)
     assert one == same != other
+
+
+def test_a_label_that_was_not_named_is_a_warning(caplog):
+    rows = table(100).with_columns(attack_cat=pl.lit("normal"))
+    firstsight.learn(rows)
+    assert "looks like a label" not in caplog.text
+    firstsight.learn(pl.concat([rows, rows.with_columns(attack_cat=pl.lit("worm"))]))
+    assert "attack_cat looks like a label" in caplog.text
+
+
+def test_a_small_batch_of_numbers_scores_as_it_does_in_a_large_one():
+    x = np.random.default_rng(0).normal(size=(1200, 3))
+    detector = firstsight.TableDetector().fit(x)
+    x[0], x[1, 2] = (np.nan, np.inf, -1e300), 2**60
+    whole = detector.decision_function(x)[:9].tolist()
+    named = pl.from_numpy(x[:9])
+    for few in (x[:9], named, named.to_pandas(), named.select(reversed(named.columns))):
+        assert detector.decision_function(few).tolist() == whole
+    with pytest.raises(FirstsightError, match="column_2"):
+        detector.decision_function(x[:9, :2])

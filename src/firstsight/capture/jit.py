@@ -7,7 +7,7 @@ import hashlib
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar
 
 import numba
 import numpy as np
@@ -15,6 +15,8 @@ from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core import cgutils, event
 from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
+
+from firstsight.maths.compiling import compiled
 
 log = logging.getLogger(__name__)
 
@@ -36,11 +38,7 @@ def kernel(function: F) -> F:
     """Compile a function that Python calls, and keep the result on disk."""
     # The cache goes by name. It would miss a change in another file, or to the bounds checks.
     function.__qualname__ += f"_{_STAMP}"
-    try:
-        return cast(F, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
-    except RuntimeError:
-        _notice.when = "on every run until NUMBA_CACHE_DIR names a folder that can be written"
-        return cast(F, numba.njit(nogil=True, **_OPTIONS)(function))
+    return compiled(function, **_OPTIONS)
 
 
 def helper(function: F) -> F:
@@ -49,22 +47,21 @@ def helper(function: F) -> F:
 
 
 class _Notice(event.Listener):
-    when = "once"
     given = False
 
     def on_start(self, started: Any) -> None:
-        if not self.given and _STAMP in started.data["dispatcher"].py_func.__qualname__:
+        dispatcher = started.data["dispatcher"]
+        if not self.given and _STAMP in dispatcher.py_func.__qualname__:
             self.given = True
-            log.info(
-                "Compiling the packet meter, which takes some seconds; it happens %s", self.when
-            )
+            always = "on every run until NUMBA_CACHE_DIR names a folder that can be written"
+            when = "once" if dispatcher.stats.cache_path else always
+            log.info("Compiling the packet meter, which takes some seconds; it happens %s", when)
 
     def on_end(self, _: Any) -> None:
         pass
 
 
-_notice = _Notice()
-event.register("numba:compile", _notice)  # type: ignore[no-untyped-call]
+event.register("numba:compile", _Notice())  # type: ignore[no-untyped-call]
 
 
 def _prefetch(_: Any, array: Any, offset: Any) -> Any:

@@ -43,6 +43,5 @@ def create(name: str, settings: Mapping[str, Any] | None = None) -> Detector[Any
     try:
         return kind(kind.settings_type.model_validate(settings or {}))
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, (name, *first["loc"])))
-        raise FirstsightError(f"setting {place}: {first['msg']}") from error
+        fault = words.fault(error.errors(), kind.settings_type.model_fields)
+        raise FirstsightError(f"setting {name}.{fault}") from error

@@ -1,5 +1,7 @@
 """Mixtures of Gaussians: each kind of baseline row has its own relations between the columns."""
 
+import math
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -8,8 +10,10 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from threadpoolctl import threadpool_limits
 
 from firstsight.detectors.base import Arrays, Detector, Search, Settings
+from firstsight.detectors.blocks import in_blocks, unit_scaler
 from firstsight.features.rows import Lesson, Rows
 from firstsight.features.scaling import Scaler
+from firstsight.maths.compiling import compiled
 from firstsight.maths.tails import Floats
 
 FLAG = 1.5
@@ -22,7 +26,9 @@ POOLED = 5
 """A cluster's covariance leans on that of all clusters, as if by so many rows."""
 TRIED = 4
 """A row is measured against this many clusters, those with the nearest centres."""
-ROUNDS, BLOCK = 3, 16_384
+ROUNDS = 3
+TILE = 64
+"""Rows to a matrix product: too few for BLAS to start threads of its own."""
 
 
 class MixtureSettings(Settings):
@@ -42,24 +48,19 @@ class View(NamedTuple):
     costs: Floats
     """Of belonging to each cluster: small and wide ones cost more."""
 
-    def fits(self, x: Floats) -> tuple[NDArray[np.intp], Floats, Floats]:
-        """Each row's likeliest cluster, its least squared Mahalanobis distance, and how far each
-        cell is from what the row's other cells predict, in standard deviations."""
-        apart = _apart(x, self.centres)
-        near = apart <= np.sort(apart, 1)[:, :TRIED][:, -1:]
-        cluster, residuals = np.zeros(len(x), np.intp), np.empty_like(x)
-        best, least = np.full((2, len(x)), np.inf)
-        for at, precision in enumerate(self.precisions):
-            chosen = np.flatnonzero(near[:, at])
-            offsets = x[chosen] - self.centres[at]
-            pulls = offsets @ precision
-            distance = np.einsum("ij,ij->i", pulls, offsets)
-            least[chosen] = np.minimum(least[chosen], distance)
-            better = (cost := distance / 2 + self.costs[at]) < best[chosen]
-            won = chosen[better]
-            best[won], cluster[won] = cost[better], at
-            residuals[won] = pulls[better] / np.sqrt(precision.diagonal())
-        return cluster, least, residuals
+    def fits(self, x: Floats) -> tuple[NDArray[np.intp], Floats]:
+        """Each row's likeliest cluster, and how badly it fits the mixture."""
+        count, width = self.centres.shape
+        shapes = (x.shape[1], self.precisions.shape, self.costs.shape)
+        if not count or shapes != (width, (count, width, width), (count,)):
+            raise ValueError("the clusters have other columns")
+        cluster, (best, least) = np.zeros(len(x), np.intp), np.full((2, len(x)), np.inf)
+        members, sizes = np.empty((count, len(x)), np.int32), np.zeros(count, np.intp)
+        pulls, misfit = np.zeros_like(x), np.empty(len(x))
+        _shortlist(x, self.centres, members, sizes)
+        _measure(x, *self[1:], members, sizes, cluster, best, least, pulls)
+        _misfit(pulls, 1 / self.precisions.diagonal(0, 1, 2).copy(), cluster, least, misfit)
+        return cluster, misfit
 
 
 class Mixture(Detector[MixtureSettings]):
@@ -69,8 +70,12 @@ class Mixture(Detector[MixtureSettings]):
     least_step = 0.2
 
     def fit(self, lesson: Lesson, seed: int) -> None:
+        with threadpool_limits(1, "blas"):  # small products lose more to threads than they gain
+            self._fit(lesson, seed)
+
+    def _fit(self, lesson: Lesson, seed: int) -> None:
         settings, random = self.settings, np.random.default_rng(seed)
-        self._scaler = Scaler.fit(normal := lesson.normal, "unit")
+        self._scaler = unit_scaler(normal := lesson.normal, seed)
         total = self._scaler(normal[:1]).shape[1]
         width = min(int(np.ceil(settings.column_share * total)), WIDEST)
         self._views: list[View] = []
@@ -81,20 +86,16 @@ class Mixture(Detector[MixtureSettings]):
             x = self._scaler(normal[random.permutation(len(normal))[:SAMPLE]], FLAG)
             clusters = np.ceil(settings.clusters * 2.0 ** (len(self._views) % 3 - 1))
             count = int(np.clip(len(x) // FEWEST, 1, clusters))
-            with threadpool_limits(1, "blas"):  # small products lose more to threads than they gain
-                view = _view(x[:, columns].astype(float), columns, count, settings.floor)
-            self._views.append(view)
+            seen = x[:, columns].astype(float, order="C")
+            self._views.append(_view(seen, columns, count, settings.floor))
 
     def score(self, rows: Rows) -> Floats:
-        scores = np.zeros(len(rows))
-        for low in range(0, len(rows), BLOCK):
-            # Double precision, because rounding in a matrix product depends on the batch's size.
-            x = self._scaler(rows[low : low + BLOCK], FLAG).astype(float)
-            for view in self._views:
-                _, distance, residuals = view.fits(x.take(view.columns, 1))
-                spread = np.log1p(np.square(residuals)).sum(1)
-                scores[low : low + BLOCK] += np.log1p(distance) + np.log1p(spread)
-        return scores / (2 * len(self._views))
+        return in_blocks(self._score, rows)
+
+    def _score(self, rows: Rows) -> Floats:
+        # Double precision, because rounding in a matrix product depends on the batch's size.
+        x = self._scaler(rows, FLAG).astype(float, order="C")
+        return np.mean([view.fits(x.take(view.columns, 1))[1] for view in self._views], 0)
 
     def arrays(self) -> Arrays:
         return self._scaler.arrays() | {
@@ -111,7 +112,8 @@ class Mixture(Detector[MixtureSettings]):
 
 def _view(x: Floats, columns: NDArray[np.intp], count: int, floor: float) -> View:
     """A few rounds of hard expectation-maximisation, from the first of the shuffled rows."""
-    view = _estimated(x, _apart(x, x[:count]).argmin(1), columns, floor)
+    apart = np.square(x[:count]).sum(1) - 2 * x @ x[:count].T
+    view = _estimated(x, apart.argmin(1), columns, floor)
     for _ in range(ROUNDS - 1):
         view = _estimated(x, view.fits(x)[0], columns, floor)
     return view
@@ -130,7 +132,82 @@ def _estimated(x: Floats, cluster: NDArray[Any], columns: NDArray[np.intp], floo
     return View(columns, centres, np.linalg.inv(covariances), costs)
 
 
-def _apart(x: Floats, centres: Floats) -> Floats:
-    """Squared distances, but for a constant per row."""
-    apart: Floats = np.square(centres).sum(1) - 2 * x @ centres.T
-    return apart
+@compiled
+def _shortlist(x: Floats, centres: Floats, members: Any, sizes: Any) -> None:
+    """List each row under the clusters with the nearest centres."""
+    count, width = centres.shape
+    squares, nearest = np.empty(count), np.empty((TRIED, TILE))
+    apart, tile = np.empty((count, TILE)), np.empty((TILE, width))
+    for at in range(count):
+        squares[at] = np.dot(centres[at], centres[at])
+    for low in range(0, len(x), TILE):
+        rows = min(TILE, len(x) - low)
+        for row in range(TILE):
+            for column in range(width):
+                tile[row, column] = x[low + min(row, rows - 1), column]
+            for place in range(TRIED):
+                nearest[place, row] = np.inf
+        np.dot(centres, tile.T, apart)
+        for at in range(count):
+            for row in range(TILE):
+                apart[at, row] = value = squares[at] - 2 * apart[at, row]
+                for place in range(TRIED):  # an insertion sort with no branch
+                    held = nearest[place, row]
+                    nearest[place, row], value = min(held, value), max(held, value)
+        for at in range(count):
+            size = sizes[at]
+            for row in range(rows):
+                members[at, size] = low + row
+                size += apart[at, row] <= nearest[TRIED - 1, row]
+            sizes[at] = size
+
+
+@partial(compiled, fastmath={"reassoc"})  # lets the sum of a row be vectorised
+def _measure(
+    x: Floats,
+    centres: Floats,
+    precisions: Floats,
+    costs: Floats,
+    members: Any,
+    sizes: Any,
+    cluster: Any,
+    best: Floats,
+    least: Floats,
+    pulls: Floats,
+) -> None:
+    """Each row's `least` squared Mahalanobis distance, and its `best` cluster's `pulls` on it."""
+    width = x.shape[1]
+    offsets, pulled = np.empty((TILE, width)), np.empty((TILE, width))
+    for at in range(len(centres)):
+        for low in range(0, sizes[at], TILE):
+            rows = min(TILE, sizes[at] - low)
+            for place in range(rows):
+                row = members[at, low + place]
+                for column in range(width):
+                    offsets[place, column] = x[row, column] - centres[at, column]
+            np.dot(offsets[:rows], precisions[at], pulled[:rows])
+            for place in range(rows):
+                row = members[at, low + place]
+                distance = 0.0
+                for column in range(width):
+                    distance += pulled[place, column] * offsets[place, column]
+                least[row] = min(least[row], distance)
+                cost = distance / 2 + costs[at]
+                if cost < best[row]:
+                    best[row], cluster[row] = cost, at
+                    for column in range(width):
+                        pulls[row, column] = pulled[place, column]
+
+
+@compiled
+def _misfit(pulls: Floats, variances: Floats, cluster: Any, least: Floats, misfit: Floats) -> None:
+    """A residual is how far a cell is from what the row's other cells predict, in standard
+    deviations. The sum of their logarithms is taken as a product, which is far cheaper."""
+    for row in range(len(pulls)):
+        spread, product = 0.0, 1.0
+        for column in range(pulls.shape[1]):
+            pull = pulls[row, column]
+            product *= 1 + pull * pull * variances[cluster[row], column]
+            if product > 1e100:
+                spread, product = spread + math.log(product), 1.0
+        misfit[row] = (math.log1p(least[row]) + math.log1p(spread + math.log(product))) / 2

@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from firstsight.detectors.base import Arrays, Detector, Search, Settings
-from firstsight.detectors.baselines.jit import kernel
+from firstsight.detectors.blocks import in_blocks, unit_scaler
 from firstsight.features.rows import Lesson, Matrix, Rows
 from firstsight.features.scaling import Scaler
+from firstsight.maths.compiling import compiled
 from firstsight.maths.tails import Floats
 
 Cells = NDArray[np.uint8]
@@ -18,7 +19,6 @@ STEP = 16
 """Scaled values are kept as bytes, with this many steps to a standard deviation."""
 FLAG = 2.0
 """The size of a category or a gap, in standard deviations."""
-BLOCK = 16_384
 POOL = 16
 """The remembered rows are chosen from at most this many times their number."""
 
@@ -41,7 +41,7 @@ class Neighbours(Detector[NeighboursSettings]):
 
     def fit(self, lesson: Lesson, seed: int) -> None:
         random, half = np.random.default_rng(seed), (self.settings.rows + 1) // 2
-        self._scaler = Scaler.fit(normal := lesson.normal, "unit")
+        self._scaler = unit_scaler(normal := lesson.normal, seed)
         pool = self._scaler(normal[random.permutation(len(normal))[: 2 * half * POOL]], FLAG)
         x = pool[:half]
         self._weights = np.ones(x.shape[1], np.float32)
@@ -61,14 +61,14 @@ class Neighbours(Detector[NeighboursSettings]):
         self._attacks = self._cells(self._scaler(lesson.rows[kept], FLAG)).T.copy()
 
     def score(self, rows: Rows) -> Floats:
-        scores, novelty = np.empty(len(rows)), self.settings.novelty
-        for low in range(0, len(rows), BLOCK):
-            cells = self._cells(self._scaler(rows[low : low + BLOCK], FLAG))
-            normal = either = _search(cells, self._normal)[0]
-            if novelty and self._attacks.size:
-                either = np.minimum(normal, _search(cells, self._attacks)[0])
-            scores[low : low + BLOCK] = np.log1p((1 - novelty) * normal + novelty * either)
-        return scores
+        return in_blocks(self._score, rows)
+
+    def _score(self, rows: Rows) -> Floats:
+        cells, novelty = self._cells(self._scaler(rows, FLAG)), self.settings.novelty
+        normal = either = _search(cells, self._normal)[0]
+        if novelty and self._attacks.size:
+            either = np.minimum(normal, _search(cells, self._attacks)[0])
+        return np.log1p((1 - novelty) * normal + novelty * either)
 
     def _cells(self, x: Matrix) -> Cells:
         return (x * self._weights * STEP + 128).round().clip(0, 255).astype(np.uint8)
@@ -94,7 +94,7 @@ def _search(cells: Cells, known: Cells, skip_self: bool = False) -> tuple[Floats
     return distance, nearest
 
 
-@kernel
+@compiled
 def _scan(
     cells: Cells, known: Cells, skip_self: bool, sums: Any, distance: Any, nearest: Any
 ) -> None:

@@ -9,12 +9,17 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from firstsight.features.encoding import LARGEST
+from firstsight.features.rows import Column, Rows
 from firstsight.maths.tails import Floats
 from firstsight.pipeline.labels import families, family_of
 from firstsight.pipeline.learn_table import fit_table
 from firstsight.pipeline.options import LearnOptions
 from firstsight.pipeline.scoring import score
 from firstsight.read import ReadOptions, open_inputs
+
+FEW = 1000
+"""More rows than this take the way of `score`, which also warns of drift."""
 
 
 class TableDetector(BaseEstimator):  # type: ignore[misc]
@@ -57,7 +62,10 @@ class TableDetector(BaseEstimator):  # type: ignore[misc]
     def decision_function(self, X: Any) -> Floats:
         """The score less the threshold: above 0 is an alert."""
         check_is_fitted(self)
-        return score(_frame(X), self.model_)["score"].to_numpy() - self.model_.facts.threshold
+        model = self.model_
+        if (rows := _few_numbers(X, model.facts.columns)) is not None:
+            return model.ensemble.score(rows) - model.facts.threshold
+        return score(_frame(X), model)["score"].to_numpy() - model.facts.threshold
 
     def predict(self, X: Any) -> NDArray[np.int_]:
         return (self.decision_function(X) > 0).astype(int)
@@ -68,6 +76,21 @@ class TableDetector(BaseEstimator):  # type: ignore[misc]
         tags.estimator_type = "classifier"
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _few_numbers(X: Any, columns: tuple[Column, ...]) -> Rows | None:
+    """A small batch that needs no reading, which would take far longer than scoring it."""
+    if not (isinstance(X, np.ndarray) or hasattr(X, "columns")) or not 0 < len(X) <= FEW:
+        return None
+    if any(column.levels is not None for column in columns):
+        return None
+    values = np.asarray(X)
+    if values.dtype.kind not in "fiu" or values.ndim != 2:
+        return None
+    names = getattr(X, "columns", [f"column_{at}" for at in range(values.shape[1])])
+    if list(names) != [column.name for column in columns]:
+        return None
+    return Rows(columns, values.astype(float).clip(-LARGEST, LARGEST).astype(np.float32))
 
 
 def _frame(X: Any) -> Any:

@@ -67,6 +67,12 @@ def labelled(table: pl.DataFrame, options: LearnOptions) -> Labelled:
         raise FirstsightError("the table has no column that can be a feature")
     features = table.select(options.features or names)
     if not options.label:
+        for name in (n for n, why in left_out.items() if "label" in why):
+            if table[name].drop_nulls().n_unique() > 1:
+                log.warning(
+                    "%s looks like a label. Without --label, every row counts as normal.", name
+                )
+                break
         return Labelled(features, np.zeros(len(table), np.int32), ["benign"])
     known = families(table[options.label], options.label, options.benign)
     family = table.select(family_of(pl.col(options.label), known)).to_series().to_numpy()
@@ -81,6 +87,8 @@ def fit_table(
     sequence: NDArray[np.int64] | None = None,
 ) -> Model:
     """Learn from `features`. `held` marks the validation rows, and is drawn if not given."""
+    if not (options.members or family.any()):  # these members learn from the baseline alone
+        options = options.but(synthetic=False)
     lesson = lesson_of(features, family, options, held, sequence)
     full = with_defaults(options, bool(family.any()))
     return calibrated(Ensemble.fit(lesson, full.members, full.settings, full.seed), lesson, options)

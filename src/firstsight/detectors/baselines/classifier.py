@@ -41,7 +41,12 @@ def fitted(estimator: Any, x: Matrix | Floats, attack: Answers) -> Any:
     from sklearn.exceptions import ConvergenceWarning
 
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return estimator.fit(x, attack)
+        # The perceptron turns Ctrl-C into this warning, and returns half trained.
+        warnings.filterwarnings("error", "Training interrupted")
+        try:
+            return estimator.fit(x, attack)
+        except UserWarning as warning:
+            raise warning.__context__ or warning from None
 
 
 class Classifier(Detector[S]):

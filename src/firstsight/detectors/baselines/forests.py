@@ -12,9 +12,9 @@ from firstsight.detectors.baselines.classifier import (
     Classifier,
     ClassifierSettings,
 )
-from firstsight.detectors.baselines.jit import kernel
 from firstsight.errors import FirstsightError
 from firstsight.features.rows import Matrix
+from firstsight.maths.compiling import compiled
 from firstsight.maths.tails import Floats
 
 NODE = np.dtype([("left", "i4"), ("right", "i4"), ("column", "i4"), ("value", "f8")])
@@ -111,7 +111,7 @@ def _flattened(trees: list[Any]) -> Arrays:
     return {"roots": roots[:-1]} | {name: nodes[name].copy() for name in FIELDS}
 
 
-@kernel
+@compiled
 def _walk(nodes: NDArray[Any], roots: NDArray[np.int64], x: Floats, total: Floats) -> None:
     for root in roots:
         for row in range(len(x)):

@@ -9,7 +9,7 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from firstsight.detectors.baselines.jit import kernel
+from firstsight.maths.compiling import compiled
 
 Array = NDArray[Any]
 
@@ -100,7 +100,7 @@ def _layer(x: Array, weight: Array, bias: Array, out: Array, floor: float) -> No
             out[row, at] = value if value > np.float32(floor) else np.float32(floor)
 
 
-@kernel
+@compiled
 def _forward(net: Net, batch: Layers) -> None:
     _layer(batch.x, net.w1, net.b1, batch.h1, 0.0)
     _layer(batch.h1, net.w2, net.b2, batch.h2, 0.0)
@@ -124,7 +124,7 @@ def _back(error: Array, weight: Array, active: Array, out: Array) -> None:
             out[row, at] *= np.float32(active[row, at] > 0)
 
 
-@kernel
+@compiled
 def _descend(brain: Brain, rates: Rates) -> None:
     """One step of the optimiser, given the loss's slope at the outputs in `errors.q`."""
     net, slope, now, errors = brain.online, brain.gradient, brain.now, brain.errors
@@ -158,13 +158,13 @@ def _descend(brain: Brain, rates: Rates) -> None:
         target[at] += smoothing * (weights[at] - target[at])
 
 
-@kernel
+@compiled
 def seed_thread(seed: int) -> None:
     """Compiled code has a generator for each thread, apart from NumPy's."""
     np.random.seed(seed)
 
 
-@kernel
+@compiled
 def supervise(brain: Brain, rates: Rates, x: Array, wanted: Array, order: Array) -> float:
     """An epoch of regression on both actions' values. Returns its mean loss."""
     now, size, loss = brain.now, len(brain.picks), 0.0
@@ -183,7 +183,7 @@ def supervise(brain: Brain, rates: Rates, x: Array, wanted: Array, order: Array)
     return loss / (batches * size)
 
 
-@kernel
+@compiled
 def rehearse(brain: Brain, rates: Rates, replay: Replay, updates: int) -> None:
     """Double Q-learning: the online network picks the next action, and the target one values it."""
     now, later, errors, picks = brain.now, brain.later, brain.errors, brain.picks
@@ -206,7 +206,7 @@ def rehearse(brain: Brain, rates: Rates, replay: Replay, updates: int) -> None:
         _descend(brain, rates)
 
 
-@kernel
+@compiled
 def remember(
     counts: Array, replay: Replay, state: Array, action: bool, answer: bool, following: Array
 ) -> None:
@@ -219,7 +219,7 @@ def remember(
     replay.reward[at], replay.ended[at], _ = judge(action == answer, 0, 1)
 
 
-@kernel
+@compiled
 def play(
     brain: Brain,
     rates: Rates,

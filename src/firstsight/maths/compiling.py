@@ -1,4 +1,4 @@
-"""Compiling a detector's loop. Unlike the packet meter's, these loops may call BLAS."""
+"""Compiling a loop with Numba."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -8,9 +8,9 @@ import numba
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def kernel(function: F) -> F:
+def compiled(function: F, **more: Any) -> F:
     """Compile on first use, and keep the result on disk if any cache folder can be written."""
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"} | more
     try:
         return cast(F, numba.njit(cache=True, **options)(function))
     except RuntimeError:
