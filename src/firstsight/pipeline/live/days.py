@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from firstsight.cluster import Workers
 from firstsight.errors import FirstsightError
 from firstsight.features.keys import day_of
 from firstsight.features.spool import apart
@@ -37,8 +38,8 @@ class _Scored(NamedTuple):
 class Days:
     """Everything here can be made again from the store's flows."""
 
-    def __init__(self, store: Store, raising: Raising, saved: Saved) -> None:
-        self._store, self.raising, self._saved = store, raising, saved
+    def __init__(self, store: Store, raising: Raising, saved: Saved, workers: Workers) -> None:
+        self._store, self.raising, self._saved, self._workers = store, raising, saved, workers
         self._fed: set[int] = set()
         self.reset()
 
@@ -76,9 +77,8 @@ class Days:
     def hear(self, reports: Reports) -> None:
         """Other sensors have said more, so other flows may be cited."""
         old, self.raising.reports = self.raising.reports, reports
-        if any(map(len, old)) != any(map(len, reports)) or not old.indicators.equals(
-            reports.indicators
-        ):
+        same_columns = any(map(len, old)) == any(map(len, reports))
+        if not (same_columns and old.indicators.equals(reports.indicators)):
             self.reset()
             return
         new = reports.alerts.join(old.alerts, on=old.alerts.columns, how="anti", nulls_equal=True)
@@ -115,7 +115,7 @@ class Days:
     def _opened(self, day: int) -> Traffic:
         keep = matching.NEEDED if any(map(len, self.raising.reports)) else network.CITED
         known = self._open.pop(day, None)
-        self._open[day] = known or Traffic([], self.raising.model, keep)
+        self._open[day] = known or Traffic([], self.raising.model, keep, self._workers)
         if len(self._open) > OPEN_DAYS:  # the one untouched for longest goes, but not the fullest
             fullest = max(self._open, key=lambda day: self._open[day].flows.rows)
             closing = next(day for day in self._open if day != fullest)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from threading import Event
 from typing import TypeVar
 
-from firstsight.store.database import StoreError
+from firstsight.errors import FirstsightError
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ def patiently(stop: Event, work: Callable[[], T], instead: Callable[[], T] | Non
             if waited:
                 log.info("Writing works again.")
             return result
-        except (StoreError, sqlite3.OperationalError, OSError) as error:
+        except (FirstsightError, sqlite3.OperationalError, OSError) as error:
             if not _will_pass(error):
                 raise
             if not waited:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from firstsight.cluster import Workers
 from firstsight.errors import FirstsightError, InputError
 from firstsight.incidents.allow import AllowList
 from firstsight.incidents.evidence import KINDS
@@ -28,7 +29,10 @@ log = logging.getLogger(__name__)
 
 
 class Settings:
-    def __init__(self, store: Store, journal: Journal, model: Path, options: WatchOptions) -> None:
+    def __init__(
+        self, store: Store, journal: Journal, model: Path, options: WatchOptions, workers: Workers
+    ) -> None:
+        self._workers = workers
         self._store, self._journal, self._model, self._options = store, journal, model, options
         self._files = [model / MANIFEST, *map(Path, filter(None, [options.allow]))]
         self._stamps, self._sensor_stamps = _stamps(self._files), _stamps(options.sensors)
@@ -67,7 +71,10 @@ class Settings:
         allowed = AllowList.load(allow, KINDS) if allow else None
         saved = Saved(self._store, [file.read_bytes() for file in self._files])
         raising = Raising(model, allowed, self._reports(), budget)
-        self.days, self.admission = Days(self._store, raising, saved), Admission(model)
+        self.days, self.admission = (
+            Days(self._store, raising, saved, self._workers),
+            Admission(model),
+        )
         self.threshold = raising.threshold
 
     def _reports(self) -> Reports:

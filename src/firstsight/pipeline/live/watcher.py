@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -11,18 +11,20 @@ from threading import Event
 
 from filelock import FileLock, Timeout
 
-from firstsight import progress, words
+from firstsight import cluster, progress, words
 from firstsight.errors import FirstsightError, InputError
 from firstsight.pipeline.keeping import setup
 from firstsight.pipeline.live.copies import Copies
 from firstsight.pipeline.live.filing import Filing
 from firstsight.pipeline.live.journal import Journal
+from firstsight.pipeline.live.notes import each_note_once
 from firstsight.pipeline.live.options import WatchOptions
 from firstsight.pipeline.live.patience import Stopped, patiently
 from firstsight.pipeline.live.retention import DAY
 from firstsight.pipeline.live.settings import Settings
 from firstsight.pipeline.live.silence import Silence
 from firstsight.pipeline.outputs import Outputs
+from firstsight.pipeline.traffic import flow_workers
 from firstsight.read import ReadOptions
 from firstsight.read.live.files import Files, Position
 from firstsight.read.live.lines import Batch
@@ -59,11 +61,12 @@ def watch(
             stack.enter_context(FileLock(f"{Path(store).resolve()}.lock", timeout=0))
         except Timeout:
             raise InputError(store, "is in use by another `watch`") from None
-        stack.enter_context(_each_note_once())
+        stack.enter_context(each_note_once())
         outputs = stack.enter_context(
             Outputs(Path(store), options.jsonl, options.syslog, options.webhook, stop)
         )
-        watcher = Watcher(given, model, kept, options, reading, stop)
+        workers = stack.enter_context(flow_workers())
+        watcher = Watcher(given, model, kept, options, reading, stop, workers)
         try:
             with suppress(Stopped):
                 watcher.run()
@@ -84,6 +87,7 @@ class Watcher:
         options: WatchOptions,
         reading: ReadOptions | None = None,
         stop: Event | None = None,
+        workers: cluster.Workers = cluster.HERE,
     ) -> None:
         self._store, self._model, self._options = store, Path(model), options
         self._stop = stop or Event()
@@ -91,7 +95,7 @@ class Watcher:
         self._check([str(given) for given in inputs])
         self._journal, self._copies = self._patiently(partial(Journal, store)), Copies(store)
         self._settings = self._patiently(
-            partial(Settings, store, self._journal, self._model, options)
+            partial(Settings, store, self._journal, self._model, options, workers)
         )
         self._filing = Filing(store, self._journal, self._settings, options)
         self._patiently(self._begin)
@@ -219,24 +223,3 @@ class Watcher:
                 log.info("Refreshing the model. %s", " ".join(refresh(store, self._model).reasons))
             except FirstsightError as error:
                 log.warning("The model was not refreshed: %s", error)
-
-
-@contextmanager
-def _each_note_once(seconds: float = 3600) -> Iterator[None]:
-    """What scoring says once in `detect` would be said on every pass."""
-    said: dict[object, float] = {}
-
-    def is_news(record: logging.LogRecord) -> bool:
-        if news := time.monotonic() >= said.get(record.msg, 0):
-            said[record.msg] = time.monotonic() + seconds
-        return news
-
-    names = "pipeline.raising pipeline.live.days incidents.drift features.tally read.sensors.files"
-    logs = [logging.getLogger(f"firstsight.{name}") for name in names.split()]
-    for one in logs:
-        one.addFilter(is_news)
-    try:
-        yield
-    finally:
-        for one in logs:
-            one.removeFilter(is_news)
