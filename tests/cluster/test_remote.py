@@ -78,6 +78,17 @@ def test_a_shared_value_outlives_every_worker_that_held_it(tmp_path, monkeypatch
             pass
 
 
+def test_workers_that_pause_for_memory_do_not_hang_the_run(tmp_path, monkeypatch):
+    def starve(dask_worker):
+        dask_worker.status = type(dask_worker.status).paused
+
+    with clusters.running(tmp_path, workers=1) as cluster, workers(cluster.address) as pool:
+        cluster.client.run(starve)
+        monkeypatch.setattr(remote, "WORKER_SECONDS", 0.3)
+        with pytest.raises(FirstsightError, match="paused for want of memory"):
+            list(pool.map(abs, [1]))
+
+
 def test_a_deadly_task_and_then_a_dead_scheduler(tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
     with clusters.running(tmp_path) as cluster, workers(cluster.address) as pool:

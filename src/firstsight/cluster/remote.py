@@ -122,15 +122,33 @@ class Remote(Workers):
         return result
 
     def _look(self) -> None:
-        """Count the workers' threads. With none, wait a while for one to start or restart."""
+        """Count the threads that can work. With none, wait a while for a worker to start."""
         deadline = time.monotonic() + WORKER_SECONDS
-        while not (threads := sum(self._link.ask(self._client.nthreads).values())):
+        while True:
+            found = self._link.ask(self._client.scheduler.identity, n_workers=-1)["workers"]
+            if threads := sum(one["nthreads"] for one in found.values() if not _stalled(one)):
+                break
             if time.monotonic() > deadline:
-                what = "lost all its workers" if self._threads else "has no worker"
-                raise FirstsightError(
-                    f"the cluster at {self._link.address} {what}, and none came in "
-                    f"{WORKER_SECONDS} seconds; start one with `dask worker {self._link.address}`"
-                )
+                raise self._unstaffed(paused=bool(found))
             progress.report(f"waiting up to {WORKER_SECONDS} seconds for a worker")
             time.sleep(0.2)
         self._threads, self._looked = threads, time.monotonic()
+
+    def _unstaffed(self, paused: bool) -> FirstsightError:
+        address = self._link.address
+        if paused:
+            return FirstsightError(
+                f"every worker at {address} has paused for want of memory; "
+                "start fewer, or give them a higher --memory-limit"
+            )
+        what = "lost all its workers" if self._threads else "has no worker"
+        return FirstsightError(
+            f"the cluster at {address} {what}, and none came in {WORKER_SECONDS} seconds; "
+            f"start one with `dask worker {address}`"
+        )
+
+
+def _stalled(worker: dict[str, Any]) -> bool:
+    """Dask pauses a worker that is short of memory. If no task is left to end, it may stay so."""
+    executing = worker["metrics"].get("task_counts", {}).get("executing")
+    return worker["status"] == "paused" and not executing
