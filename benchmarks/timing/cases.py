@@ -75,14 +75,21 @@ def table(detectors: tuple[str, ...], batches: tuple[int, ...] = ()) -> dict[str
         "`detect`": [ours[2]],
     }
     frames = "import pandas as pd\nold, new = pd.read_csv('{baseline}'), pd.read_csv('{exam}')\n"
-    fit, peer_fit = "model = fs.TableDetector().fit(old)", "model = peers.fit('?', old, list(old))"
+    arrays = frames + "old, new = (t.select_dtypes('number').to_numpy() for t in (old, new))\n"
+    ours, theirs = "model = fs.TableDetector().fit(old)", "model = peers.detector('?').fit(old)"
     if batches:
-        steps["`TableDetector.fit`"] = [Way(call=frames + fit), *pyod(call=frames + peer_fit)]
+        steps["`fit`, an array"] = [Way(call=arrays + ours), *pyod(call=arrays + theirs)]
     for rows in batches:
-        some = f"\nsome = new[:{rows}]\n"
-        steps[f"`decision_function`, {rows:,} at a time"] = [
-            Way(call=frames + fit + some + "model.decision_function(some)"),
-            *pyod(call=frames + peer_fit + some + "peers.scores(model, some)"),
+        some = f"\nsome = new[:{rows}]\nmodel.decision_function(some)"
+        steps[f"`decision_function`, an array of {rows:,}"] = [
+            Way(call=arrays + ours + some),
+            *pyod(call=arrays + theirs + some),
+        ]
+    if 1 in batches:
+        encoded = "model = peers.fit('?', old, list(old))\npeers.scores(model, new[:1])"
+        steps["`decision_function`, a frame of 1, with text"] = [
+            Way(call=frames + ours + "\nmodel.decision_function(new[:1])"),
+            *pyod(call=frames + encoded),
         ]
     return steps
 
@@ -97,8 +104,10 @@ def weeks() -> dict[str, list[Way]]:
     }
 
 
-def cold(command: str) -> list[Way]:
-    return [Way(f"env NUMBA_CACHE_DIR=compiled {command}", fresh="compiled"), Way(command)]
+def first_run(command: str) -> dict[str, list[Way]]:
+    cold = Way(f"env NUMBA_CACHE_DIR=compiled {command}", fresh="compiled")
+    name = f"`{command.split()[1]}`"
+    return {f"{name}, the first run ever": [cold], name: [Way(command)]}
 
 
 ADVISED = "fs.advise(fs.detect('{exam}', 'model'), 'network.toml')"
@@ -154,7 +163,6 @@ DAILY = {
         )
     ],
     "`defend bandit`": [Way("firstsight defend bandit --arm 5,3,1 --arm 4,2 --p 0.5")],
-    "`defend simulate`": [Way("firstsight defend simulate")],
 }
 
 
@@ -172,9 +180,9 @@ def lab(*commands: str) -> dict[str, list[Way]]:
     }
 
 
-REPRODUCE = {"`reproduce defence`": [Way("firstsight reproduce defence")]}
-FIRST_TABLE = {"`learn`, compiling and then not": cold(LEARN.command)}
-FIRST_CAPTURE = {"`flows`, compiling and then not": cold("firstsight flows {exam} -o out.parquet")}
+SIMULATIONS = {
+    f"`{name}`": [Way(f"firstsight {name}")] for name in ("defend simulate", "reproduce defence")
+}
 SCAN = {"`learn`": [Way(LEARN.command)], "`detect`": [Way(DETECT.command)]}
 
 CASES = {
@@ -199,10 +207,16 @@ CASES = {
         detection(NFSTREAM),
         True,
     ),
-    "capture-small": Case("Capture, 4,096 simulated packets", "capture-4k", FIRST_CAPTURE),
+    "capture-small": Case(
+        "Capture, 4,096 simulated packets",
+        "capture-4k",
+        first_run("firstsight flows {exam} -o out.parquet"),
+    ),
     "scan": Case("A simulated scan of ten million addresses", "scan-10m", SCAN),
     "table-small": Case(
-        "Table, 1,000 generated rows", "table-1k", FIRST_TABLE | table(DETECTORS, (1, 1000))
+        "Table, 1,000 generated rows",
+        "table-1k",
+        first_run(LEARN.command) | table(DETECTORS, (1, 1000)),
     ),
     "table": Case("Table, a million generated rows", "table-1m", table(DETECTORS[:2])),
     "table-medium": Case(
@@ -222,7 +236,7 @@ CASES = {
     "lab": Case(
         "The lab, on 30,000 generated rows",
         "table-30k",
-        lab("synthesize", "evaluate", "tune") | REPRODUCE,
+        lab("synthesize", "evaluate", "tune") | SIMULATIONS,
         default=False,
     ),
     "weeks": Case(

@@ -19,7 +19,12 @@ ZEEK = ["id.resp_p", "proto", "service", "conn_state", "duration", "orig_bytes",
 ZEEK += ["orig_pkts", "resp_pkts", "orig_ip_bytes", "resp_ip_bytes"]
 METERED = ["dst_port", "protocol", "bidirectional_duration_ms", "src2dst_packets"]
 METERED += ["dst2src_packets", "src2dst_bytes", "dst2src_bytes"]
-MOST_NEIGHBOURS = 20_000  # as many rows as firstsight's nearest neighbours keep
+OPTIONS = {
+    "IForest": {"random_state": 0, "n_jobs": -1},
+    "HBOS": {},
+    "KNN": {"algorithm": "brute", "n_jobs": -1},
+}
+MOST_NEIGHBOURS = 20_000  # scoring slows with each row that is kept
 
 
 def read(path):
@@ -55,23 +60,22 @@ def encode(rows, levels):
     return x
 
 
+def detector(name):
+    return getattr(import_module(f"pyod.models.{name.lower()}"), name)(**OPTIONS[name])
+
+
 def fit(name, rows, features):
     numeric = set(rows.select_dtypes("number"))
     levels = {f: [] if f in numeric else list(rows[f].value_counts().index[:20]) for f in features}
-    options = {
-        "IForest": {"random_state": 0, "n_jobs": -1},
-        "HBOS": {},
-        "KNN": {"algorithm": "brute", "n_jobs": -1},
-    }[name]
-    detector = getattr(import_module(f"pyod.models.{name.lower()}"), name)(**options)
-    return detector.fit(encode(rows[:MOST_NEIGHBOURS] if name == "KNN" else rows, levels)), levels
+    x = encode(rows[:MOST_NEIGHBOURS] if name == "KNN" else rows, levels)
+    return detector(name).fit(x), levels
 
 
 def scores(model, rows):
-    detector, levels = model
+    fitted, levels = model
     # scikit-learn's forest scores on one core unless it is told otherwise in this way.
     with joblib.parallel_config("threading", n_jobs=-1 if len(rows) > 1000 else 1):
-        return detector.decision_function(encode(rows, levels))
+        return fitted.decision_function(encode(rows, levels))
 
 
 def learn(name, baseline, model):

@@ -17,7 +17,7 @@ import logging, statistics, time
 logging.disable(logging.WARNING)
 {setup}
 taken = []
-while len(taken) < 200 and sum(taken) < 3 and (len(taken) < 4 or sum(taken[1:]) < 0.3):
+while len(taken) < 200 and sum(taken[:1]) < 10 and sum(taken[1:]) < 0.5:
     began = time.perf_counter()
     {last}
     taken.append(time.perf_counter() - began)
@@ -67,7 +67,7 @@ def process(command: list[str], folder: Path, fresh: str, runs: int, patience: f
 
 
 def call(python: list[str], code: str, folder: Path) -> float:
-    """Seconds for the last line. The first call imports, so it counts only if there is no other."""
+    """Seconds for the last line. The first call imports, and counts only if too long to repeat."""
     setup, _, last = code.rpartition("\n")
     once([*python, "-c", CALLING.format(setup=setup, last=last)], folder)
     return float((folder / "said").read_text().split()[-1])
