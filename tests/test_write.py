@@ -4,8 +4,10 @@ from datetime import UTC, datetime
 
 import polars as pl
 import pytest
+from made import flows
 
 from firstsight.errors import FirstsightError, InputError
+from firstsight.read import open_inputs
 from firstsight.write import write
 
 ROWS = pl.DataFrame(
@@ -50,3 +52,9 @@ def test_an_unknown_suffix_is_refused(tmp_path):
     with pytest.raises(FirstsightError, match=r"\.csv, \.parquet or \.jsonl"):
         write([ROWS], tmp_path / "out.xlsx")
     assert not list(tmp_path.iterdir())
+
+
+def test_csv_gives_back_text_with_its_own_apostrophes(tmp_path):
+    texts = ["=1", "'=1", "''@x", "'-5", "-5", "'plain"]
+    write([flows(range(6), id=texts)], tmp_path / "out.csv")
+    assert open_inputs(tmp_path / "out.csv").collect()["id"].to_list() == texts

@@ -89,7 +89,10 @@ def _parquet(chunks: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
             all(map(hand, chain([first], chunks)))
         finally:
             hand(None)
-        writing.result()
+        try:
+            writing.result()
+        except pl.exceptions.ComputeError as error:  # how Polars passes on a full disk
+            raise OSError(str(error).rpartition("error: ")[2]) from error
 
 
 def _until_none(waiting: "Queue[pl.DataFrame | None]") -> Iterator[pl.DataFrame]:

@@ -1,3 +1,4 @@
+import bz2
 import json
 import time
 
@@ -140,3 +141,22 @@ def test_a_table_is_judged_by_its_model_or_by_itself(examine, use_model, table_m
 def test_one_upload_runs_at_a_time(client, app):
     app.state.job = Job(name="earlier", state="working")
     assert client.post("/api/upload", content=b"x").status_code == 409
+
+
+def test_a_host_is_shown_when_the_model_is_gone(client, store, tmp_path):
+    store.put("setup", {"model": str(tmp_path / "gone")})
+    page = client.get("/hosts/10.20.1.11")
+    assert page.status_code == 200
+    assert "gone: is not a model" in page.text
+    assert "Flows by peer" in page.text
+
+
+def test_a_fault_in_rows_to_score_is_called_so(client, use_model, table_model):
+    use_model(table_model)
+    assert client.post("/api/score", json={"rows": [{"a": 1}]}).json()["detail"].startswith("rows")
+
+
+def test_a_bomb_or_a_deep_body_is_refused(client, examine):
+    assert "decompression bomb" in examine(bz2.compress(b"a,b\n" * 250_000) * 100)["status"]
+    kind = {"content-type": "application/json"}
+    assert client.post("/api/score", content=b"[" * 100_000, headers=kind).status_code == 400

@@ -1,6 +1,10 @@
+import io
 import json
 
+import numpy as np
+import polars as pl
 import pytest
+import safetensors.numpy
 from made import table
 from polars.testing import assert_frame_equal
 
@@ -66,3 +70,26 @@ def test_a_manifest_that_cannot_be_used(saved, change, message):
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
     with pytest.raises(FirstsightError, match=message):
         Model.load(saved)
+
+
+def _nonsense(name, content):
+    yield b"nonsense"
+    if name.endswith(".parquet"):
+        sound = pl.read_parquet(content)
+        for wrong in (sound[:, :-1], pl.DataFrame(dict.fromkeys(sound.columns, 1))):
+            wrong.write_parquet(buffer := io.BytesIO())
+            yield buffer.getvalue()
+    else:
+        yield safetensors.numpy.save({key: np.ones(1) for key in safetensors.numpy.load(content)})
+
+
+@pytest.mark.parametrize("model", ["office_model", "table_model"])
+def test_nonsense_under_a_sound_checksum(model, saved, request):
+    request.getfixturevalue(model).save(saved)
+    manifest, parts = folder.read(saved)
+    for name, content in parts.items():
+        for wrong in _nonsense(name, content):
+            files = manifest.files | {name: folder.checksum(wrong)}
+            folder.write(saved, manifest.model_copy(update={"files": files}), parts | {name: wrong})
+            with pytest.raises(FirstsightError, match="is damaged"):
+                Model.load(saved)

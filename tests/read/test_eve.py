@@ -99,3 +99,12 @@ def test_odd_events_cost_no_flow(read, caplog):
 
 def test_as_a_table(read):
     assert read(flow() * 2, as_table=True)["bytes_toserver"].to_list() == [172, 172]
+
+
+def test_alerts_in_a_pipe_are_not_lost_in_silence(read, monkeypatch, caplog):
+    log = flow() + event("alert", {"signature": "x"})
+    read(log)
+    assert "Alerts" not in caplog.text
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(log.encode())))
+    open_inputs("-").collect()
+    assert "Alerts passed over" in caplog.text

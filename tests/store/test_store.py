@@ -73,3 +73,21 @@ def test_damage_inside_a_value_is_one_line(store):
     for read in (lambda: [*store.flows.read(day)], store.incidents.queue, store.verdicts.standing):
         with pytest.raises(FirstsightError, match=r"s\.db: is damaged"):
             read()
+
+
+def test_one_flipped_bit_in_stored_flows_is_noticed(store):
+    store.flows.add(flows(range(100)))
+    [(packed,)], [day] = store.rows("SELECT parquet FROM segments"), store.flows.days()
+    for place in range(0, len(packed), 97):
+        damaged = bytearray(packed)
+        damaged[place] ^= 1
+        store.sql.execute("UPDATE segments SET parquet = ?", [damaged])
+        with pytest.raises(FirstsightError, match="is damaged"):
+            list(store.flows.read(day))
+
+
+@pytest.mark.parametrize("value", ["{", "[]"])
+def test_a_damaged_fact_is_named(store, value):
+    store.sql.execute("REPLACE INTO facts VALUES ('revision', ?)", [value])
+    with pytest.raises(FirstsightError, match="is damaged: its record of revision"):
+        store.incidents.revision()

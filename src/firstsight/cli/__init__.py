@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 
@@ -33,6 +34,8 @@ def main() -> None:
 def _run() -> None:
     from firstsight.cli.commands import app
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name from a log may not fit the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="firstsight")
     finally:

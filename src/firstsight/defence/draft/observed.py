@@ -1,6 +1,7 @@
 """Hosts, services and reachability, as flows show them."""
 
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 from polars import col as c
@@ -25,8 +26,11 @@ _NAMES = ("service", "src_name", "dst_name")
 
 def observe(survey: Survey, chunks: Iterable[pl.DataFrame], home: Sequence[str] | None) -> None:
     """Add the home network's hosts that answered, or were replied to."""
-    pairs = _pairs(chunks)
-    ranges = addresses.networks(home or infer_home([pairs]))
+    parts: list[pl.DataFrame] = []
+    passing = _gathering(map(client_first, chunks), parts)
+    ranges = addresses.networks(home or infer_home(passing))
+    deque(passing, maxlen=0)
+    pairs = _merged(parts)
     for end in ("src", "dst"):
         number = pl.lit(addresses.numbers(pairs[f"{end}_ip"]))
         pairs = pairs.with_columns(
@@ -61,34 +65,32 @@ def _answered() -> pl.Expr:
     return (c("protocol") == "tcp") & tcp | (c("protocol") == "udp") & udp
 
 
-def _pairs(chunks: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    """A row per client, server and `port`, which is null where nothing answered."""
-    parts: list[pl.DataFrame] = []
+def _gathering(chunks: Iterable[pl.DataFrame], parts: list[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Pass `chunks` on, and keep in `parts` a row per client, server and port that answered.
 
-    def merged(frames: list[pl.DataFrame]) -> pl.DataFrame:
-        frame = pl.concat(frames).group_by(_KEYS).agg(c("flows").sum(), c(*_NAMES).min())
-        if len(frame) > MOST_PAIRS:
-            raise FirstsightError(
-                f"the flows hold over {MOST_PAIRS:,} pairs; draft from fewer days"
-            )
-        return frame
-
+    A client's flows that nothing answered have no server or port here, so a scan takes one row.
+    """
     for chunk in chunks:
-        flows = client_first(chunk).select(
+        flows = chunk.select(
             "src_ip",
-            "dst_ip",
             *_NAMES,
+            dst_ip=pl.when(_answered()).then("dst_ip"),
             port=pl.when(_answered()).then(pl.format("{}/{}", "protocol", "dst_port")),
             leases=(c("protocol") == "udp") & (c("src_port") == 67) & (c("dst_port") == 68),
             heard=(c("dst_packets") > 0).fill_null(True),
             flows=pl.lit(1, pl.Int64),
         )
-        parts.append(merged([flows]))
+        parts.append(_merged([flows]))
         if sum(map(len, parts[1:])) > len(parts[0]):
-            parts = [merged(parts)]
-    if not parts:
-        raise FirstsightError("the input holds no flows")
-    return merged(parts)
+            parts[:] = [_merged(parts)]
+        yield chunk
+
+
+def _merged(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    frame = pl.concat(frames).group_by(_KEYS).agg(c("flows").sum(), c(*_NAMES).min())
+    if len(frame) > MOST_PAIRS:
+        raise FirstsightError(f"the flows hold over {MOST_PAIRS:,} pairs; draft from fewer days")
+    return frame
 
 
 def _add_services(survey: Survey, answered: pl.DataFrame) -> None:
