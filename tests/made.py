@@ -38,12 +38,13 @@ def tally(*chunks):
 
 
 def conversations(state):
-    return pl.concat(part.conversations() for part in state.parts())
+    return pl.concat(each for part in state.parts() for each in part.conversations())
 
 
 def judged(today, before):
     baseline, state = Baseline.of([conversations(tally(before))], 288), tally(today)
-    return features(pl.concat(map(Surroundings.of(state).placed, state.parts())), baseline)
+    [[talks]] = map(Surroundings.of(state).placed, state.parts())
+    return features(talks, baseline)
 
 
 def table(rows, seed=0, odd=False):

@@ -10,7 +10,8 @@ from polars.testing import assert_frame_equal
 from firstsight import FirstsightError
 from firstsight.features import spool
 from firstsight.features.lookup import Lookup
-from firstsight.features.spool import SHARDS, Sharded, Spool
+from firstsight.features.scratch import SHARDS
+from firstsight.features.spool import Sharded, Spool
 
 
 @pytest.fixture

@@ -77,8 +77,10 @@ def test_parts_and_spills_change_no_model(office, request):
 def test_the_most_recurrent_conversations_are_remembered(office, office_model, monkeypatch):
     monkeypatch.setattr(baseline, "MOST_REMEMBERED", 300)
     options = LearnOptions(members="rarity", synthetic=False)
-    kept = firstsight.learn(office.baseline, options=options).memory.tables["conversations"]
-    every = office_model.memory.tables["conversations"]
+    kept = (
+        firstsight.learn(office.baseline, options=options).memory.table("conversations").collect()
+    )
+    every = office_model.memory.table("conversations").collect()
     assert kept["spells"].sort().equals(every["spells"].top_k(300).sort())
 
 

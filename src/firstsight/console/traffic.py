@@ -12,8 +12,9 @@ from pydantic import BaseModel
 from firstsight import addresses, schema
 from firstsight.console.site import Opened, Served
 from firstsight.console.triage import entry_of
-from firstsight.features.baseline import HOST_SERVICE, Baseline
+from firstsight.features.baseline import Baseline
 from firstsight.features.directory import Directory
+from firstsight.features.habits import HOST_SERVICE
 from firstsight.features.keys import CONVERSATION, keyed, service_name
 from firstsight.model import Model
 from firstsight.store import Store
@@ -110,7 +111,7 @@ def _usage(own: pl.DataFrame, host: str, model: Model | None) -> tuple[list[Usag
     facts = model.facts.network if model else None
     home = addresses.networks(facts.home if facts else addresses.PRIVATE)
     talks = keyed(own, home, model.directory if model else Directory.of())
-    tables = model.memory.tables if model and isinstance(model.memory, Baseline) else {}
+    baseline = model.memory if model and isinstance(model.memory, Baseline) else None
     # Inside the network a conversation is its client's, so the server sees it from the far end.
     mine = c("host_ip") == host
     talks = talks.with_columns(
@@ -123,11 +124,11 @@ def _usage(own: pl.DataFrame, host: str, model: Model | None) -> tuple[list[Usag
             c("name", "service").first(), c("bytes").sum(), flows=pl.len()
         )
         totals = totals.sort(-c("flows").cast(pl.Int64), "name", "service").head(MOST_LINES)
-        if table not in tables:
+        if not baseline:
             return [Usage(**row, usual=None) for row in totals.to_dicts()]
-        totals = totals.join(
-            tables[table].select(*keys, usual=most), on=keys, how="left", maintain_order="left"
-        )
+        usual = baseline.table(table).filter(c("host").is_in(totals["host"].implode()))
+        usual = usual.select(*keys, usual=most)
+        totals = totals.join(usual.collect(), on=keys, how="left", maintain_order="left")
         return [Usage(**row) for row in totals.with_columns(c("usual").fill_null(0)).to_dicts()]
 
     by_service = talks.filter(mine).with_columns(name="service")

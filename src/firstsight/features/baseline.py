@@ -1,133 +1,89 @@
 """What was normal: the most that each conversation, service and host did in one day."""
 
+import io
 import threading
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Self
 
 import polars as pl
 
-from firstsight import addresses
+from firstsight import cluster
+from firstsight.features.habits import AMOUNTS, HIGH, HOST_BAND, HOST_SERVICE, Habits
 from firstsight.features.keys import CONVERSATION, key_of
-from firstsight.features.lookup import Lookup
-from firstsight.features.spool import SHARDS, Sharded, Spool, folded
+from firstsight.features.scratch import SHARDS, apart
+from firstsight.features.spool import Sharded, folded
 
 MOST_REMEMBERED = 3_000_000
 """Rows per table. The most recurrent conversations, and the busiest services and hosts, stay."""
-
-SERVICE = ("direction", "protocol", "port")
-HOST_SERVICE = ("host", *SERVICE)
-PEER_SERVICE = ("peer", *SERVICE)
-NEIGHBOURS = ("neighbours", *SERVICE)
-BAND = ("direction", "protocol", "high")
-"""Ports from 1024 up are often picked at random, so habits are also kept for them as a whole."""
-HOST_BAND = ("host", *BAND)
-
 TABLES = {"conversations": CONVERSATION, "services": HOST_SERVICE, "bands": HOST_BAND}
-_AMOUNTS = ("spells", "timed", "flows", "failed", "sent", "longest", "asked")
+_FIRST_AMOUNT = {"conversations": "spells", "services": "peers", "bands": "peers"}
 _RUN = 200_000
 _BUILDING = threading.Lock()
 
 c = pl.col
 
 
-def described(conversations: pl.DataFrame) -> pl.DataFrame:
-    """Add what the habits are grouped by: the port's band, and the peer's /24 or /48."""
-    number = pl.lit(addresses.numbers(conversations["peer_ip"]))
-    return conversations.with_columns(
-        high=c("port") >= 1024, neighbours=addresses.prefix(number, 24, 48)
-    )
-
-
 @dataclass
 class Baseline:
-    tables: dict[str, pl.DataFrame]
+    packed: dict[str, bytes]
+    """Each of `TABLES` as Parquet, which takes a tenth of the memory."""
     watched: int
     """Five-minute spells with traffic on the fullest day: how long a day's habits had to form."""
+    _habits: Habits | None = field(default=None, repr=False, compare=False)
 
     @classmethod
-    def of(cls, parts: Iterable[pl.DataFrame], watched: int) -> Self:
-        """Summarise the conversations of a `Tally`'s parts."""
+    def of(
+        cls, parts: Iterable[pl.DataFrame], watched: int, workers: cluster.Workers = cluster.HERE
+    ) -> Self:
+        """Summarise conversations. Each of `parts` holds whole days of whole hosts."""
         days = {name: Sharded(c("lookup") % SHARDS) for name in TABLES}
-        for part in parts:
-            for name, rows in _daily(part).items():
-                days[name].append(rows.with_columns(lookup=key_of(*TABLES[name])))
-        return cls({name: _most(days.pop(name), keys) for name, keys in TABLES.items()}, watched)
+        for tables in workers.map(_daily, parts):
+            for name, rows in tables.items():
+                days[name].append(rows)
+        for table in days.values():
+            table.settle()
+        return cls({name: _most(days.pop(name), name, workers) for name in TABLES}, watched)
 
-    @cached_property
-    def hosts(self) -> int:
-        """How many hosts started connections."""
-        active = self.tables["bands"].filter(c("direction") != "inbound")
-        return active["host"].n_unique()
+    def table(self, name: str) -> pl.LazyFrame:
+        return pl.scan_parquet(self.packed[name])
 
-    @cached_property
-    def habits(self) -> list[tuple[tuple[str, ...], Lookup]]:
-        """Look-up tables, each with the columns whose `key_of` finds a row in it."""
-        talks = pl.concat(map(described, self.tables["conversations"].iter_slices(_RUN)))
-        services, bands = self.tables["services"], self.tables["bands"]
-        many, one_in_ten = pl.lit(max(1, round(self.hosts / 10))), 2 + pl.len() // 10
-
-        def most(prefix: str, *names: str) -> pl.Expr:
-            return c(names).max().name.prefix(prefix)
-
-        def usual(prefix: str, k: pl.Expr, *names: str) -> pl.Expr:
-            """The k-th largest: one odd host or peer does not make a habit."""
-            ranked = c(names).sort(descending=True).get(k - 1, null_on_oob=True)
-            return ranked.fill_null(strategy="zero").name.prefix(prefix)
-
-        peers, recurrence = ("peers", "failed_peers"), ("spells", "timed", "flows")
-        plans: list[tuple[tuple[str, ...], pl.DataFrame | pl.LazyFrame, list[pl.Expr]]] = [
-            (CONVERSATION, talks, [most("own_", *_AMOUNTS)]),
-            (("host", "peer"), talks, [pl.len().alias("pair_services")]),
-            (("peer",), talks, [c("host").n_unique().alias("peer_hosts")]),
-            (("host",), bands, [c("peers").sum().alias("host_peers")]),
-            (PEER_SERVICE, talks, [pl.len().alias("server_hosts"), most("server_", *_AMOUNTS)]),
-            (NEIGHBOURS, talks, [pl.len().alias("near_count"), most("near_", *recurrence)]),
-            (HOST_SERVICE, services, [most("own_", *peers)]),
-            (HOST_BAND, bands, [most("band_", "ports", "sweep", "widest")]),
-            (HOST_BAND, talks.lazy().filter("high"), [usual("band_", one_in_ten, *_AMOUNTS)]),
-            (SERVICE, talks, [usual("usual_", one_in_ten, *_AMOUNTS)]),
-            (SERVICE, services, [pl.len().alias("service_hosts"), usual("usual_", many, *peers)]),
-            (BAND, bands, [usual("usual_", many, "sweep")]),
-        ]
-        grouped = (
-            (keys, table.lazy().group_by(key_of(*keys).alias("lookup")).agg(values))
-            for keys, table, values in plans
-        )
-        return [(keys, Lookup(plan.collect(engine="in-memory"))) for keys, plan in grouped]
-
-    def beside(self, conversations: pl.DataFrame) -> pl.DataFrame:
-        """`conversations` with every habit that bears on them; 0 where there is none."""
+    @property
+    def habits(self) -> Habits:
         with _BUILDING:
-            habits = self.habits
-        talks = described(conversations)
-        keys = talks.select(key_of(*keys).alias(str(keys)) for keys in dict(habits))
-        return talks.hstack([found for by, lookup in habits for found in lookup(keys[str(by)])])
+            self._habits = self._habits or Habits(*map(self.table, TABLES))
+        return self._habits
 
 
-def _most(days: Sharded, keys: tuple[str, ...]) -> pl.DataFrame:
-    """The most of each amount on any day, for as many `keys` as are remembered."""
-    summary = (c(keys).first(), pl.exclude(*keys, "lookup").max())
-    most = Spool(
-        pl.concat(days.read(run)).lazy().group_by("lookup").agg(summary).collect(engine="in-memory")
-        for run in days.runs(_RUN)
-    )
-    if most.rows <= MOST_REMEMBERED:
-        return pl.concat(most).drop("lookup")
+def _most(days: Sharded, name: str, workers: cluster.Workers) -> bytes:
+    """The most of each amount on any day, for as many rows as are remembered."""
+    keys, amount, runs = TABLES[name], _FIRST_AMOUNT[name], list(days.runs(_RUN))
     # By the first amount, and evenly among equals.
-    rank = pl.nth(1 + len(keys)).cast(pl.UInt64) * 2**40 + c("lookup") // 2**24
+    rank = (c(amount).cast(pl.UInt64) * 2**40 + c("lookup") // 2**24).max().over("lookup")
+
+    def ranks(run: range) -> pl.DataFrame:
+        return pl.concat(days.read(run, "lookup", amount)).select(rank.unique())
 
     def highest(ranks: pl.DataFrame) -> pl.DataFrame:
         return ranks.select(pl.all().top_k(MOST_REMEMBERED))
 
-    least = highest(folded((rows.select(rank) for rows in most), highest, _RUN)).min().to_series()
-    return pl.concat(rows.filter(rank >= least).drop("lookup") for rows in most)
+    def most(run: range) -> pl.DataFrame:
+        rows = pl.concat(days.read(run)).lazy()
+        summary = (c(keys).first(), pl.exclude(*keys, "lookup").max())
+        plan = (rows.filter(rank >= least) if least else rows).group_by("lookup").agg(summary)
+        ordered = plan.sort(c("lookup") % SHARDS, "lookup").drop("lookup")
+        return apart(ordered.collect(engine="in-memory"))
+
+    least = 0
+    if days.rows > MOST_REMEMBERED:
+        least = highest(folded(workers.map(ranks, runs), highest, _RUN)).min().item()
+    pl.concat(workers.map(most, runs)).write_parquet(packed := io.BytesIO(), row_group_size=_RUN)
+    return packed.getvalue()
 
 
 def _daily(part: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """One row per day for each of the baseline's tables."""
-    talks = part.lazy().with_columns(high=c("port") >= 1024)
+    talks = part.lazy().with_columns(HIGH)
     services = talks.group_by("window", *HOST_SERVICE, "high").agg(
         peers=pl.len(),
         failed_peers=(c("failed") == c("flows")).sum(),
@@ -139,8 +95,9 @@ def _daily(part: pl.DataFrame) -> dict[str, pl.DataFrame]:
         peers=c("peers").sum(), ports=pl.len(), widest=c("peers").max()
     )
     plans = [
-        talks.select(*CONVERSATION, *_AMOUNTS, "peer_ip"),
+        talks.select(*CONVERSATION, *AMOUNTS, "peer_ip"),
         services.drop("window", "high"),
         bands.join(sweeps, on=day).drop("window"),
     ]
-    return dict(zip(TABLES, pl.collect_all(plans, engine="in-memory"), strict=True))
+    tables = zip(TABLES, pl.collect_all(plans, engine="in-memory"), strict=True)
+    return {name: rows.with_columns(lookup=key_of(*TABLES[name])) for name, rows in tables}

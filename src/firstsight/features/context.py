@@ -50,11 +50,13 @@ class Surroundings(NamedTuple):
     def of(cls, tally: Tally) -> Self:
         return cls(tally.crowds(), tally.watched())
 
-    def placed(self, part: Part) -> pl.DataFrame:
+    def placed(self, part: Part) -> list[pl.DataFrame]:
         """The part's conversations, with their `crowd` and `watched`."""
-        talks, days = part.conversations(), self.watched
-        watched = c("window").replace_strict(days["window"], days["watched"])
-        return talks.hstack(self.crowds(talks["served"])).with_columns(watched=watched)
+        watched = c("window").replace_strict(self.watched["window"], self.watched["watched"])
+        return [
+            talks.hstack(self.crowds(talks["served"])).with_columns(watched=watched)
+            for talks in part.conversations()
+        ]
 
 
 def features(conversations: pl.DataFrame, baseline: Baseline) -> pl.DataFrame:

@@ -18,7 +18,7 @@ c = pl.col
 
 def with_expectations(conversations: pl.DataFrame, baseline: Baseline) -> pl.LazyFrame:
     """`conversations` with their habits, and what those lead one to expect."""
-    talks = baseline.beside(conversations).with_columns(**_facts(baseline))
+    talks = baseline.habits.beside(conversations).with_columns(**_facts(baseline))
     return talks.lazy().with_columns(**_company(talks)).with_columns(**_expectations())
 
 
@@ -33,7 +33,7 @@ def _facts(baseline: Baseline) -> Step:
         "dead": c("failed") == c("flows"),
         "failure": c("failed") / c("flows"),
         "sameness": (spread / -0.3).exp() * (1 - ((c("flows") - 1) / -6).exp()),
-        "rare_service": 1 - (c("service_hosts") / max(baseline.hosts, 1)).sqrt().clip(0, 1),
+        "rare_service": 1 - (c("service_hosts") / max(baseline.habits.hosts, 1)).sqrt().clip(0, 1),
         "service_day": key_of("host_day", "protocol", "port"),
         "pair_day": key_of("host_day", "protocol", "peer"),
     }

@@ -8,7 +8,8 @@ import polars as pl
 from firstsight import addresses, words
 from firstsight.addresses import GROUPS, PRIVATE
 from firstsight.features.keys import key_of
-from firstsight.features.spool import apart, folded
+from firstsight.features.scratch import apart
+from firstsight.features.spool import folded
 
 log = logging.getLogger(__name__)
 
@@ -42,16 +43,21 @@ def infer_home(chunks: Iterable[pl.DataFrame]) -> list[str]:
 def _pairs(chunks: Iterable[pl.DataFrame]) -> pl.DataFrame:
     """Distinct address pairs: those with the lowest hashes, whatever order they came in."""
     ends = ("src_ip", "dst_ip")
-    pairs = (chunk.select(*ends, luck=key_of(*ends)) for chunk in chunks)
-    kept = _lowest(folded(map(_lowest, pairs), _lowest, SAMPLED_PAIRS))
-    return pl.DataFrame({end: addresses.numbers(kept[end]) for end in ends}).drop_nulls()
+    highest = pl.lit(2**64 - 1, pl.UInt64)
 
+    def lowest(pairs: pl.DataFrame) -> pl.DataFrame:
+        nonlocal highest
+        kept = pairs.unique("luck").bottom_k(SAMPLED_PAIRS, by="luck")
+        if len(kept) == SAMPLED_PAIRS:
+            highest = pl.lit(kept["luck"].max(), pl.UInt64)
+        return kept
 
-def _lowest(pairs: pl.DataFrame) -> pl.DataFrame:
-    luck = pl.col("luck")
-    return apart(
-        pairs.filter(luck.is_first_distinct(), luck <= luck.unique().bottom_k(SAMPLED_PAIRS).max())
+    lucky = (
+        apart(chunk.select(*ends, luck=key_of(*ends)).filter(pl.col("luck") <= highest))
+        for chunk in chunks
     )
+    kept = lowest(folded(lucky, lowest, SAMPLED_PAIRS))
+    return pl.DataFrame({end: addresses.numbers(kept[end]) for end in ends}).drop_nulls()
 
 
 def _outside(pairs: pl.DataFrame, ranges: list[str]) -> pl.DataFrame:

@@ -3,6 +3,8 @@
 import numpy as np
 import polars as pl
 
+from firstsight.features.scratch import narrow
+
 
 class Lookup:
     """Rows by a 64-bit hash, which is the table's first column and is unique in it."""
@@ -19,7 +21,7 @@ class Lookup:
         self._starts = (counts.cumsum() - counts).astype(np.uint32)
         self._types = table.drop(table.columns[0]).schema
         self._values = pl.DataFrame(
-            _narrow(table[name].gather(order).extend(pl.Series([absent]).cast(dtype)))
+            narrow(table[name].gather(order).extend(pl.Series([absent]).cast(dtype)))
             for name, dtype in self._types.items()
         )
 
@@ -32,7 +34,3 @@ class Lookup:
             behind = behind[self._keys.take(at[behind]) < sought[behind]]
         rows = np.where(self._keys.take(at) == sought, at, np.uint32(len(self._keys) - 1))
         return self._values[rows].cast(dict(self._types))  # type: ignore[arg-type]
-
-
-def _narrow(column: pl.Series) -> pl.Series:
-    return column.shrink_dtype() if column.dtype.is_integer() else column

@@ -7,6 +7,7 @@ judged without the others, so parts can go to different threads or machines.
 import logging
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,7 +17,8 @@ from firstsight import cluster, words
 from firstsight.features.keys import WINDOW_US
 from firstsight.features.lookup import Lookup
 from firstsight.features.rhythm import SPELL_US, earliest_ticks, rhythm, ticks_of
-from firstsight.features.spool import SHARDS, Sharded, folded
+from firstsight.features.scratch import SHARDS
+from firstsight.features.spool import Sharded, folded
 from firstsight.features.totals import conversations_of, merged, totals_of
 
 log = logging.getLogger(__name__)
@@ -25,6 +27,7 @@ MOST_CONVERSATIONS = 250_000
 """Kept per host, direction and day. Those with the lowest keys stay, which merges in any order."""
 PART_ROWS = 150_000
 PART_TICKS = 500_000
+SLICE_ROWS = 80_000
 
 c = pl.col
 _SHARD = c("host_day") % SHARDS
@@ -50,8 +53,14 @@ class Part(NamedTuple):
     totals: pl.DataFrame
     timings: pl.DataFrame
 
-    def conversations(self) -> pl.DataFrame:
-        return conversations_of(self.totals, self.timings)
+    def conversations(self) -> list[pl.DataFrame]:
+        """In slices that are small enough to judge at once, and that cut no host's day."""
+        talks = conversations_of(self.totals, self.timings)
+        starts = (talks["host_day"] != talks["host_day"].shift()).arg_true().to_numpy()
+        slices = -(-len(talks) // SLICE_ROWS)
+        wanted = np.searchsorted(starts, np.arange(1, slices) * len(talks) // slices)
+        cuts = [0, *np.unique(starts[wanted[wanted < len(starts)]]).tolist(), len(talks)]
+        return [talks[start:end] for start, end in pairwise(cuts)]
 
 
 class Tally:
@@ -81,6 +90,11 @@ class Tally:
         """For a tally that is added to for long, and read again and again."""
         self._totals.compact(merged)
         self._ticks.compact(earliest_ticks)
+
+    def settle(self) -> None:
+        """For a tally that is complete."""
+        self._totals.settle()
+        self._ticks.settle()
 
     @property
     def flows(self) -> int:
@@ -117,6 +131,7 @@ class Tally:
         ticks = (folded(self._ticks.read(run), earliest_ticks, 4 * PART_TICKS) for run in runs)
         for timing in workers.map(rhythm, ticks):
             timings.append(timing)
+        timings.settle()
         for run in self._totals.runs(PART_ROWS):
             totals = folded(self._followed(run), merged, 2 * PART_ROWS)
             _say_who_was_sampled(totals, self._limits[run])

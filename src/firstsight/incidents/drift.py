@@ -25,8 +25,8 @@ def has_drifted(shares: np.ndarray | pl.Series, rate: float) -> bool:
     if typical <= FAR_ABOVE * rate:
         return False
     log.warning(
-        "In a typical stretch of the input, %s is flagged where %s was asked for. Unless that much is "
-        "attack, it has drifted from the baseline: learn again from recent data.",
+        "In a typical stretch of the input, %s is flagged where %s was asked for. Unless that "
+        "much is attack, it has drifted from the baseline: learn again from recent data.",
         f"{typical:.1%}",
         f"{100 * rate:g}%",
     )

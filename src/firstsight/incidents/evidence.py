@@ -10,7 +10,8 @@ import polars as pl
 from firstsight.features.behaviours import BEHAVIOURS
 from firstsight.features.context import SEEN
 from firstsight.features.keys import service_name
-from firstsight.features.spool import apart, folded
+from firstsight.features.scratch import apart
+from firstsight.features.spool import folded
 from firstsight.maths.tails import blurred_threshold
 from firstsight.model.manifest import NetworkFacts
 

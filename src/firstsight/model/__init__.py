@@ -50,7 +50,8 @@ class Model:
         }
         if isinstance(self.memory, Baseline):
             known = {"leases": self.directory.leases, "domains": self.directory.domains}
-            parts |= {f"{n}.parquet": _parquet(t) for n, t in (self.memory.tables | known).items()}
+            packed = self.memory.packed | {name: _parquet(table) for name, table in known.items()}
+            parts |= {f"{name}.parquet": content for name, content in packed.items()}
         else:
             parts["memory.safetensors"] = _pack(self.memory.arrays())
         manifest = Manifest(
@@ -92,8 +93,8 @@ class Model:
             rarity = Rarity(RaritySettings())
             rarity.restore(safetensors.numpy.load(parts["memory.safetensors"]))
             return cls(facts, ensemble, rarity)
-        tables = {name: _table(name, parts[f"{name}.parquet"]) for name in TABLES}
-        directory = Directory(tables.pop("leases"), tables.pop("domains"))
+        tables = {name: _checked(name, parts[f"{name}.parquet"]) for name in TABLES}
+        directory = Directory(*(pl.read_parquet(tables.pop(n)) for n in ("leases", "domains")))
         return cls(facts, ensemble, Baseline(tables, facts.network.watched), directory)
 
     def _try_out(self) -> None:
@@ -111,13 +112,13 @@ def _member(name: str, saved: SavedMember, arrays: Arrays) -> Member:
     return Member(detector, tail, saved.weight, saved.ceiling)
 
 
-def _table(name: str, content: bytes) -> pl.DataFrame:
-    table = pl.read_parquet(content)
+def _checked(name: str, content: bytes) -> bytes:
+    schema = pl.scan_parquet(content).collect_schema()
     texts, others = (names.split() for names in TABLES[name])
     for column in texts + others:
-        if (table.schema[column] == pl.String) != (column in texts):
+        if (schema[column] == pl.String) != (column in texts):
             raise TypeError(column)
-    return table
+    return content
 
 
 def _pack(arrays: Arrays) -> bytes:

@@ -12,7 +12,7 @@ from firstsight.errors import FirstsightError
 from firstsight.features.directory import Directory
 from firstsight.features.fields import Fields
 from firstsight.features.home import infer_home
-from firstsight.features.keys import keyed
+from firstsight.features.keys import day_of, keyed
 from firstsight.features.spool import Spool, folded
 from firstsight.features.tally import Digest, Tally
 from firstsight.pipeline.labels import families, family_of
@@ -29,6 +29,7 @@ class _Split(NamedTuple):
     fields: pl.DataFrame
     earlier: Digest
     later: Digest
+    cut_day: Digest
     attacks: Digest | None
     parents: pl.DataFrame
 
@@ -42,7 +43,8 @@ class Halves:
     fields: Fields = field(default_factory=Fields)
     earlier: Tally = field(default_factory=Tally)
     later: Tally = field(default_factory=Tally)
-    both: Tally = field(default_factory=Tally)
+    cut_day: Tally = field(default_factory=Tally)
+    """The whole of the day that the halves share."""
     taught: Tally | None = None
     """The earlier half with all known attacks, where there are labels."""
     parents: Spool = field(default_factory=Spool)
@@ -74,6 +76,7 @@ class Halves:
                 Fields.of(chunk),
                 Digest.of(early),
                 Digest.of(chunk.filter(~attack, c("start") >= middle)),
+                Digest.of(chunk.filter(~attack, c("window") == day_of(pl.lit(middle)))),
                 Digest.of(chunk.filter(attack)) if options.label else None,
                 early.filter(chosen),
             )
@@ -81,15 +84,22 @@ class Halves:
         halves = cls(home, directory, first, last, taught=Tally() if options.label else None)
         for piece in workers.map(split, flows):
             halves._add(piece)
-            progress.report(f"learning: {halves.both.flows:,} of {flows.rows:,} flows")
+            progress.report(f"learning: {halves.flows:,} of {flows.rows:,} flows")
+        for state in (flows, halves.earlier, halves.later, halves.cut_day, halves.parents):
+            state.settle()
         return halves
+
+    @property
+    def flows(self) -> int:
+        """Known attacks apart."""
+        return self.earlier.flows + self.later.flows
 
     def _add(self, split: _Split) -> None:
         self.fields.add(split.fields)
         self.parents.append(split.parents)
-        for half, digest in ((self.earlier, split.earlier), (self.later, split.later)):
-            half.add(digest)
-            self.both.add(digest)
+        self.earlier.add(split.earlier)
+        self.later.add(split.later)
+        self.cut_day.add(split.cut_day)
         if self.taught and split.attacks:
             self.taught.add(split.earlier)
             self.taught.add(split.attacks)

@@ -9,6 +9,7 @@ Only one set of habits is in memory at a time.
 import logging
 from collections.abc import Iterable
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ from firstsight.model.ensemble import Ensemble
 from firstsight.model.manifest import Facts, NetworkFacts
 from firstsight.pipeline.halves import Halves
 from firstsight.pipeline.options import LearnOptions
-from firstsight.pipeline.traffic import flow_workers
+from firstsight.pipeline.traffic import flow_workers, scored
 from firstsight.synthetic.traffic import attack_rows
 
 log = logging.getLogger(__name__)
@@ -56,10 +57,16 @@ def learn_network(flows: Spool, options: LearnOptions) -> Model:
         log.warning("These are flows, so options for tables are unused: %s.", words.listing(unfit))
     with flow_workers() as workers:
         halves = Halves.of(flows, options, workers)
-        fitted = _fit(halves, options, workers)
+        early, late = _placed(halves.earlier, workers), _placed(halves.later, workers)
+        fitted = _fit(halves, early, late, options, workers)
         progress.report("learning: habits")
-        talks = workers.map(Part.conversations, halves.both.parts(workers))
-        baseline = Baseline.of(talks, _watched(halves.both))
+        uncut = c("window") != halves.cut_day.watched()["window"].item()
+        other_days = (talks.filter(uncut) for talks in chain(early, late))
+        cut_day = chain.from_iterable(
+            workers.map(Part.conversations, halves.cut_day.parts(workers))
+        )
+        watched = max(map(_watched, (halves.earlier, halves.later, halves.cut_day)))
+        baseline = Baseline.of(chain(other_days, cut_day), watched, workers)
     first, last, days = halves.first, halves.last, halves.later.days()
     options.warn_if_few(halves.later.flows, "flow")
     if halves.earlier.days() + days < 0.9:
@@ -78,10 +85,10 @@ def learn_network(flows: Spool, options: LearnOptions) -> Model:
         held_back_incidents=fitted.incidents or [fitted.floor],
         incidents_per_day=options.incidents_per_day,
     )
-    known = flows.rows - halves.both.flows
+    known = flows.rows - halves.flows
     also = f", and {words.count(known, 'known attack flow')}" if known else ""
     facts = Facts(
-        baseline=f"{words.count(halves.both.flows, 'flow')} from {first:%Y-%m-%d %H:%M} "
+        baseline=f"{words.count(halves.flows, 'flow')} from {first:%Y-%m-%d %H:%M} "
         f"to {last:%Y-%m-%d %H:%M} UTC{also}",
         seed=options.seed,
         false_alarm_rate=options.false_alarm_rate,
@@ -92,10 +99,11 @@ def learn_network(flows: Spool, options: LearnOptions) -> Model:
     return Model(facts, fitted.ensemble, baseline, halves.directory)
 
 
-def _fit(halves: Halves, options: LearnOptions, workers: cluster.Workers) -> _Fitted:
+def _fit(
+    halves: Halves, early: Spool, late: Spool, options: LearnOptions, workers: cluster.Workers
+) -> _Fitted:
     progress.report("learning: the later half's habits")
-    early, late = _placed(halves.earlier, workers), _placed(halves.later, workers)
-    habits = Baseline.of(late, _watched(halves.later))
+    habits = Baseline.of(late, _watched(halves.later), workers)
     labelled = _placed(halves.taught, workers) if halves.taught else early
     taught, family = _sample(labelled, habits, options.seed, workers)
     made = taught[:0]
@@ -103,7 +111,7 @@ def _fit(halves: Halves, options: LearnOptions, workers: cluster.Workers) -> _Fi
         made = attack_rows(pl.concat(halves.parents), habits, SYNTHETIC_ATTACKS, options.seed)
     del habits
     progress.report("learning: the earlier half's habits")
-    habits = Baseline.of(early, _watched(halves.earlier))
+    habits = Baseline.of(early, _watched(halves.earlier), workers)
     held_back, held_family = _sample(late, habits, options.seed, workers)
     spare = made.starts().cumsum() % 4 == 0
     lesson = Lesson(taught, family, made[~spare], Lesson(held_back, held_family, made[spare]))
@@ -113,8 +121,7 @@ def _fit(halves: Halves, options: LearnOptions, workers: cluster.Workers) -> _Fi
     scores = []
 
     def weigh(talks: pl.DataFrame) -> pl.DataFrame:
-        judged = features(talks, habits)
-        judged = judged.with_columns(score=ensemble.score(rows_of(judged)))
+        judged = scored(talks, habits, ensemble)
         scores.append(judged.group_by(c("score").round(2)).agg(c("flows").sum()))
         return evidence_of(judged, floor)
 
@@ -136,7 +143,9 @@ def _threshold(scores: pl.DataFrame, evidence: pl.DataFrame, rate: float) -> flo
 
 
 def _placed(tally: Tally, workers: cluster.Workers) -> Spool:
-    return Spool(workers.map(Surroundings.of(tally).placed, tally.parts(workers)))
+    return Spool(
+        chain.from_iterable(workers.map(Surroundings.of(tally).placed, tally.parts(workers)))
+    )
 
 
 def _watched(tally: Tally) -> int:

@@ -19,6 +19,7 @@ from firstsight.features.keys import keyed
 from firstsight.features.spool import Spool
 from firstsight.features.tally import Digest, Part, Tally
 from firstsight.model import Model
+from firstsight.model.ensemble import Ensemble
 
 T = TypeVar("T")
 MOST_THREADS = 4
@@ -57,6 +58,8 @@ class Traffic:
         self._keep, self._fields = tuple(keep), Fields()
         self.tally, self.flows = Tally(), Spool()
         self.add(chunks)
+        self.tally.settle()
+        self.flows.settle()
         self.check()
 
     def add(self, chunks: Iterable[pl.DataFrame]) -> None:
@@ -82,12 +85,13 @@ class Traffic:
         return _kept(_keyed(chunk, self._model), chunk, self._keep)
 
     def scored(self, then: Callable[[pl.DataFrame], T]) -> Iterator[T]:
-        """What `then` makes of each part's conversations, in their context, with their `score`."""
+        """What `then` makes of the conversations, a few hosts' at a time, with their `score`."""
         if not self.tally.flows:
             return
         progress.report(f"scoring {words.count(self.tally.flows, 'flow')}")
         around, parts = Surroundings.of(self.tally), self.tally.parts(self._workers)
-        yield from self._workers.map(_score, parts, self._model, around, then)
+        for results in self._workers.map(_score, parts, self._model, around, then):
+            yield from results
 
 
 def _keyed(chunk: pl.DataFrame, model: Model) -> pl.DataFrame:
@@ -104,7 +108,13 @@ def _take(chunk: pl.DataFrame, model: Model, keep: tuple[str, ...]) -> _Taken:
     return _Taken(Digest.of(flows), Fields.of(flows), _kept(flows, chunk, keep))
 
 
-def _score(part: Part, model: Model, around: Surroundings, then: Callable[[pl.DataFrame], T]) -> T:
+def _score(
+    part: Part, model: Model, around: Surroundings, then: Callable[[pl.DataFrame], T]
+) -> list[T]:
     assert isinstance(model.memory, Baseline)
-    judged = features(around.placed(part), model.memory)
-    return then(judged.with_columns(score=model.ensemble.score(rows_of(judged))))
+    return [then(scored(talks, model.memory, model.ensemble)) for talks in around.placed(part)]
+
+
+def scored(conversations: pl.DataFrame, baseline: Baseline, ensemble: Ensemble) -> pl.DataFrame:
+    judged = features(conversations, baseline)
+    return judged.with_columns(score=ensemble.score(rows_of(judged)))

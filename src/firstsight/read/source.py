@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn, TypeAlias, Unio
 
 import polars as pl
 
-from firstsight import progress
+from firstsight import cluster, progress
 from firstsight.errors import FirstsightError, InputError
 from firstsight.read import frames, names
 from firstsight.read.folders import files_under
@@ -45,6 +45,7 @@ class _Part(NamedTuple):
     other: str | None = None
     learn: Learn | None = None
     program: bool = False
+    piped: bool = False
 
 
 class Source:
@@ -58,6 +59,11 @@ class Source:
 
     def chunks(self) -> Iterator[pl.DataFrame]:
         """One pass. Small files are gathered, so that each chunk is worth a step of work."""
+        if any(part.piped for part in self._parts):
+            return self._chunks()
+        return cluster.ahead(self._chunks())
+
+    def _chunks(self) -> Iterator[pl.DataFrame]:
         held: list[pl.DataFrame] = []
         weight, due = 0, time.monotonic() + PATIENCE
         for frame in self._frames():
@@ -251,9 +257,8 @@ def _file(path: str, options: ReadOptions) -> _Part:
             with opened() as stream:
                 reader.learn(stream, job)
 
-    return _Part(
-        name, reader.kind, read, reader.other, learn if reader.learn else None, reader.program
-    )
+    learns = learn if reader.learn else None
+    return _Part(name, reader.kind, read, reader.other, learns, reader.program, not rereadable)
 
 
 def _frame(given: "pl.DataFrame | pandas.DataFrame", options: ReadOptions) -> _Part:

@@ -34,7 +34,10 @@ class Block(NamedTuple):
 
 def occurrences(data: bytes, character: str) -> int:
     """Several times faster than `bytes.count`."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+    codes, code = np.frombuffer(data, np.uint8), ord(character)
+    return sum(
+        int(np.count_nonzero(codes[at : at + _HEAD] == code)) for at in range(0, len(codes), _HEAD)
+    )
 
 
 def cut(data: bytes, start: int, end: int, quoted: bool) -> int:

@@ -24,7 +24,9 @@ def attack_rows(parents: pl.DataFrame, baseline: Baseline, count: int, seed: int
     tally = Tally()
     tally.add(Digest.of(attack_flows(parents, baseline.watched * SPELL_US / 1e6, count, seed)))
     alone = {"crowd": pl.lit(1), "watched": pl.lit(baseline.watched)}
-    talks = pl.concat(part.conversations() for part in tally.parts()).with_columns(**alone)
+    talks = pl.concat(each for part in tally.parts() for each in part.conversations()).with_columns(
+        **alone
+    )
     judged = features(talks, baseline).filter(pl.int_range(pl.len()).over("window") < ROWS_EACH)
     return rows_of(judged.sort("window", maintain_order=True))
 

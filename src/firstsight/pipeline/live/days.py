@@ -9,7 +9,7 @@ import polars as pl
 from firstsight.cluster import Workers
 from firstsight.errors import FirstsightError
 from firstsight.features.keys import day_of
-from firstsight.features.spool import apart
+from firstsight.features.scratch import apart
 from firstsight.features.tally import Tally
 from firstsight.incidents import matching, network
 from firstsight.incidents.evidence import evidence_of
