@@ -31,13 +31,13 @@ def log(office, tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("after", [1])
+@pytest.mark.parametrize("stage", ["take", "rhythm", "score"])
 def test_a_cluster_that_loses_a_worker_finds_the_same(
-    log, office_model, dask_cluster, request, after
+    log, office_model, dask_cluster, request, stage
 ):
     alone = firstsight.detect(log, office_model)
     request.getfixturevalue("small_parts")
-    with dask_cluster.killing_one(after):
+    with dask_cluster.killing_one(after=3, at=stage):
         spread = firstsight.detect(
             log, office_model, reading=SMALL_CHUNKS, cluster=dask_cluster.address
         )
