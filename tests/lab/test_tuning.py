@@ -1,4 +1,5 @@
 import math
+import sqlite3
 
 import numpy as np
 import optuna
@@ -83,6 +84,21 @@ def test_another_file_is_not_taken_for_a_study(tmp_path):
     with pytest.raises(FirstsightError, match="not a study"):
         tune_table(FEATURES, FAMILY, QUICK, budget=1, folds=2, study=notes)
     assert notes.read_text() == "keep me"
+
+
+@pytest.mark.parametrize("pages", [3, 0])
+def test_a_study_that_cannot_grow_is_one_line(tmp_path, monkeypatch, pages):
+    def connect(path):
+        database = real(path)
+        if pages or path == study:  # from the start, or once the tables exist
+            database.execute(f"PRAGMA max_page_count = {pages or 1}")
+        return database
+
+    real, study = sqlite3.connect, tmp_path / "study"
+    monkeypatch.setattr(sqlite3, "connect", connect)
+    monkeypatch.setattr(fitness.Fitness, "of", lambda _, some, __: ([0.5] * 2000 for _ in some))
+    with pytest.raises(FirstsightError, match=r"cannot be written: database or disk is full$"):
+        tune_table(FEATURES, FAMILY, QUICK, budget=2, study=study)
 
 
 def test_folds_share_no_row_and_can_leave_families_out(monkeypatch):

@@ -21,6 +21,7 @@ from firstsight.lab.evaluation import (
     Results,
     compare,
     evaluate,
+    exchange,
     export_splits,
     load,
     of_table,
@@ -164,6 +165,19 @@ def test_scores_made_on_exported_splits_must_cover_exactly_the_test_rows(honest,
         compare(data, contenders, protocol.model_copy(update={"seed": 1}))
     with pytest.raises(FirstsightError, match="not an empty folder"):
         export_splits(data, protocol, tmp_path)
+
+
+def test_an_export_that_stops_leaves_no_split(honest, quick, tmp_path, monkeypatch):
+    def write(frames, path):
+        if path.parent.name == "split-2":
+            raise KeyboardInterrupt
+        real(frames, path)
+
+    real = exchange.write
+    monkeypatch.setattr(exchange, "write", write)
+    with pytest.raises(KeyboardInterrupt):
+        export_splits(of_table(honest, quick), Protocol(kind="folds"), tmp_path)
+    assert not list(tmp_path.iterdir())
 
 
 def test_flows_go_through_the_flow_pipeline_in_time_order(office):

@@ -5,6 +5,7 @@ of the split, so that scores made for another one are refused.
 """
 
 import hashlib
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -26,12 +27,23 @@ def write_splits(plan: Plan, folder: Path) -> list[Path]:
     """A folder per trial, with train.csv, validation.csv and an unlabelled test.csv."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(folder, "is not an empty folder; name a new one")
-    data, written = plan.data, []
+    places = [folder / f"split-{number + 1}" for number in range(len(plan.trials))]
+    try:
+        _write(plan, places)
+    except BaseException:  # some of the splits would pass for all, and stand in the next run's way
+        for place in places:
+            shutil.rmtree(place, ignore_errors=True)
+        raise
+    return places
+
+
+def _write(plan: Plan, places: list[Path]) -> None:
+    data = plan.data
     table = data.table.drop("id", "file") if data.flows else data.features
     if clash := [name for name in (KEY, ATTACK, FAMILY) if name in table]:
         raise InputError("the table", f"has a column {clash[0]}, a name that the splits need")
-    for number, trial in enumerate(plan.trials):
-        split, place = trial.split, folder / f"split-{number + 1}"
+    for number, (trial, place) in enumerate(zip(plan.trials, places, strict=True)):
+        split = trial.split
         train = split.train if trial.contrast is None else np.union1d(split.train, trial.contrast)
         for part, rows in (
             ("train", train),
@@ -43,8 +55,6 @@ def write_splits(plan: Plan, folder: Path) -> list[Path]:
                 attack = pl.Series(ATTACK, data.attack[rows], pl.Int8)
                 frame = frame.with_columns(attack, data.labels(rows).alias(FAMILY))
             write([frame if data.flows else frame.sort(KEY)], place / f"{part}.csv")
-        written.append(place)
-    return written
 
 
 def read_scores(given: Input, plan: Plan) -> list[Verdicts]:

@@ -6,7 +6,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import optuna
+from optuna.exceptions import StorageInternalError
 from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
+from sqlalchemy.exc import DBAPIError
 
 from firstsight.errors import InputError
 from firstsight.files import replacing
@@ -28,6 +30,11 @@ def kept_in(path: Path | None) -> Iterator[BaseStorage]:
     storage: BaseStorage | None = None
     try:
         yield (storage := InMemoryStorage() if path is None else _opened(path))
+    except (DBAPIError, StorageInternalError, sqlite3.Error) as error:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        raise InputError(path, f"cannot be written: {cause}") from error
     finally:
         optuna.logging.set_verbosity(verbosity)
         if isinstance(storage, RDBStorage):
