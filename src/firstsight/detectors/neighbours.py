@@ -1,5 +1,6 @@
 """How far a row is from the nearest one that was seen, in a metric that counts differences."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -94,17 +95,35 @@ def _search(cells: Cells, known: Cells, skip_self: bool = False) -> tuple[Floats
     return distance, nearest
 
 
+@partial(compiled, forceinline=True)
+def _difference(a: Any, b: Any) -> Any:
+    apart = np.uint8(max(a, b) - min(a, b))
+    return np.uint8(min(apart, np.uint8(STEP)) + np.uint8(apart >> 3))
+
+
 @compiled
 def _scan(
     cells: Cells, known: Cells, skip_self: bool, sums: Any, distance: Any, nearest: Any
 ) -> None:
+    part, whole = np.empty(len(sums), np.uint8), len(known) - len(known) % 5
     for row in range(len(cells)):
         sums[:] = 0
-        for column in range(len(known)):
-            value, others = cells[row, column], known[column]
+        for at in range(0, whole, 5):  # five differences fit in a byte, and bytes are faster still
+            a, b, c, d, e = cells[row, at : at + 5]
             for other in range(len(sums)):
-                apart = np.uint8(max(others[other], value) - min(others[other], value))
-                sums[other] += np.uint8(min(apart, np.uint8(STEP)) + np.uint8(apart >> 3))
+                part[other] = (
+                    _difference(a, known[at, other])
+                    + _difference(b, known[at + 1, other])
+                    + _difference(c, known[at + 2, other])
+                    + _difference(d, known[at + 3, other])
+                    + _difference(e, known[at + 4, other])
+                )
+            for other in range(len(sums)):
+                sums[other] += part[other]
+        for at in range(whole, len(known)):
+            value = cells[row, at]
+            for other in range(len(sums)):
+                sums[other] += _difference(value, known[at, other])
         if skip_self:
             sums[row] = sums.max()
             nearest[row] = sums.argmin()
