@@ -180,6 +180,10 @@ def lab(*commands: str) -> dict[str, list[Way]]:
     }
 
 
+LABELLED = {
+    "`learn --label`": [Way("firstsight learn {folder}/labelled.csv --label label --model model")],
+    "`score`, with labels learnt": [Way(SCORE.command)],
+}
 SIMULATIONS = {
     f"`{name}`": [Way(f"firstsight {name}")] for name in ("defend simulate", "reproduce defence")
 }
@@ -216,11 +220,14 @@ CASES = {
     "table-small": Case(
         "Table, 1,000 generated rows",
         "table-1k",
-        first_run(LEARN.command) | table(DETECTORS, (1, 1000)),
+        first_run(LEARN.command) | table(DETECTORS, (1, 1000)) | LABELLED,
     ),
     "table": Case("Table, a million generated rows", "table-1m", table(DETECTORS[:2])),
     "table-medium": Case(
-        "Table, 30,000 generated rows", "table-30k", table(DETECTORS, (30_000,)), default=False
+        "Table, 30,000 generated rows",
+        "table-30k",
+        table(DETECTORS, (30_000,)) | LABELLED,
+        default=False,
     ),
     "table-unsw": Case(
         "Table, a million rows drawn from UNSW-NB15",
