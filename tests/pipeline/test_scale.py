@@ -21,8 +21,8 @@ SMALL_CHUNKS = ReadOptions(chunk_bytes=150_000)
 @pytest.fixture
 def small_parts(monkeypatch):
     monkeypatch.setattr(spool, "MEMORY_ROWS", 5000)
-    monkeypatch.setattr(tally, "PART_ROWS", 2000)
-    monkeypatch.setattr(tally, "PART_TICKS", 5000)
+    monkeypatch.setattr(tally, "PART_ROWS", 500)
+    monkeypatch.setattr(tally, "PART_TICKS", 1500)
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +95,7 @@ def test_too_much_evidence_costs_the_vast_incident_its_count_only(
     capped = firstsight.detect(exam, office_model)
     assert "lower bounds" in caplog.text
     assert [(i.id, i.score) for i in capped.incidents] == [(i.id, i.score) for i in whole.incidents]
-    assert next(i.flows for i in capped.incidents if i.host == "10.20.7.7") < 5000
+    [vast] = [i for i in capped.incidents if "lower bounds" in i.reasons[-1]]
+    assert (vast.host, vast.flows < 5000) == ("10.20.7.7", True)
     request.getfixturevalue("small_parts")
     assert firstsight.detect(exam, office_model, reading=SMALL_CHUNKS) == capped

@@ -5,6 +5,7 @@ judged without the others, so parts can go to different threads or machines.
 """
 
 import logging
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import pairwise
@@ -39,6 +40,7 @@ class Digest(NamedTuple):
     totals: pl.DataFrame
     ticks: pl.DataFrame
     spells: pl.DataFrame
+    span: tuple[datetime, ...]
 
     @classmethod
     def of(cls, flows: pl.DataFrame) -> Self:
@@ -46,7 +48,8 @@ class Digest(NamedTuple):
         spell = flows.select(spell=c("start").dt.epoch("us") // SPELL_US)
         spells = spell.group_by("spell").agg(flows=pl.len().cast(pl.Int64))
         ticks = ticks_of(flows.with_columns(shard=_SHARD.cast(pl.UInt8)))
-        return cls(totals_of(flows), ticks, spells)
+        span = flows.select(c("start").min(), last=c("start").max()).row(0)
+        return cls(totals_of(flows), ticks, spells, span)
 
 
 class Part(NamedTuple):
@@ -68,8 +71,7 @@ class Tally:
         # Ticks go by key: one address may stand for a whole network, but one key has few ticks.
         self._totals, self._ticks = Sharded(_SHARD), Sharded(c("key") % SHARDS)
         self._limits: dict[range, dict[int, int]] = {}
-        self.spells = pl.DataFrame(schema={"spell": pl.Int64, "flows": pl.Int64})
-        """Flows in each five minutes that had any."""
+        self._spells: Counter[int] = Counter()
         self.span: tuple[datetime, ...] = ()
         """When the first flow and the last began."""
 
@@ -79,12 +81,13 @@ class Tally:
             self._ticks.append(digest.ticks)
             self.count(digest.spells)
             self._limits = {}
-            times = (*self.span, *digest.totals.select(c("first").min(), c("last").max()).row(0))
+            times = (*self.span, *digest.span)
             self.span = min(times), max(times)
 
     def count(self, spells: pl.DataFrame) -> None:
         """Note when flows occurred, as in another tally's `spells`."""
-        self.spells = pl.concat([self.spells, spells]).group_by("spell").agg(c("flows").sum())
+        for spell, flows in spells.iter_rows():
+            self._spells[spell] += flows
 
     def compact(self) -> None:
         """For a tally that is added to for long, and read again and again."""
@@ -97,8 +100,14 @@ class Tally:
         self._ticks.settle()
 
     @property
+    def spells(self) -> pl.DataFrame:
+        """The `flows` in each five-minute `spell` that had any."""
+        columns = {"spell": list(self._spells), "flows": list(self._spells.values())}
+        return pl.DataFrame(columns, dict.fromkeys(columns, pl.Int64))
+
+    @property
     def flows(self) -> int:
-        return int(self.spells["flows"].sum())
+        return self._spells.total()
 
     def days(self) -> float:
         """How long the sensor watched. A silence of over six hours counts as six."""

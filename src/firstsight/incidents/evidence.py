@@ -7,9 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
+from firstsight.features import tally
 from firstsight.features.behaviours import BEHAVIOURS
 from firstsight.features.context import SEEN
-from firstsight.features.keys import service_name
+from firstsight.features.keys import key_of, service_name
 from firstsight.features.scratch import apart
 from firstsight.features.spool import folded
 from firstsight.maths.tails import blurred_threshold
@@ -32,7 +33,7 @@ DOUBTED, LEAST_DAYS, TRIFLE = 3, 0.5, 2.2
 INCIDENT = ("host", "door", "opened")
 """What a host does is one incident. So is what outsiders do at one of its services, its `door`."""
 FINDING = (*INCIDENT, "actor", "kind", "subject")
-MOST_EVIDENCE = 200_000
+MOST_EVIDENCE = 300_000
 """Conversations that one run weighs. The rest, the least telling of their hosts, are counted."""
 COUNTED = ("window", "mark", "kind", "score", "flows")
 _DETAILS = (
@@ -67,9 +68,10 @@ def evidence_of(scored: pl.DataFrame, floor: float) -> pl.DataFrame:
     }
     kind = pl.coalesce(pl.when(holds).then(pl.lit(name)) for name, holds in cases.items())
     wide = c("kind").is_in(["fan-in", "scan", "lateral movement", "fan-out", "new service"])
+    sampled = pl.len().over("host_day") >= tally.MOST_CONVERSATIONS
     theirs = inbound & (c("kind") != "fan-in")
     return apart(
-        scored.select(*_DETAILS, "dead_peers", "^expected_.*$")
+        scored.select(*_DETAILS, "dead_peers", "^expected_.*$", sampled=sampled)
         .filter(c("score") > floor)
         .with_columns(kind=kind, service=SERVICE)
         .with_columns(dst_port=pl.when(c("protocol") != "icmp").then(_PORT))
@@ -107,7 +109,10 @@ class Gathered(NamedTuple):
             left = evidence.select(COUNTED).filter(~(kept := evidence.select(stays).to_series()))
             sums = left.group_by("window", "mark", "kind", above=c("score") > threshold)
             rest.append(sums.agg(c("score").max(), c("flows").sum()).drop("above"))
-            return evidence.filter(kept)
+            tells = c("margin") >= TELLING * c("margin").max()
+            cut = (tells & ~c("kept")).any().over("host_day", "door")
+            evidence = evidence.with_columns(kept=kept)
+            return evidence.with_columns(sampled=c("sampled") | cut).filter(kept).drop("kept")
 
         claim = c("margin") / (1 + place.log()) + c("key") / 2.0**90
         claimed = (part.with_columns(claim=claim) for part in parts)
@@ -121,27 +126,39 @@ def grouped(evidence: pl.DataFrame) -> pl.DataFrame:
     An incident scores what its strongest finding does, and more for each day that the finding
     recurs, and for each other finding, by halves. Evidence that is `vouched` for always tells.
     """
-    days = evidence.select("host", "door", "window").unique().sort("window")
+    vouched = c("vouched") if "vouched" in evidence else pl.lit(False)
+    # Few columns go through the joins and the sort, and the others are fetched at the end.
+    named = ("host", "door", "actor", "kind", "subject")
+    rows = evidence.select(*named, "window", "margin", "score", "first", "key", vouched=vouched)
+    days = rows.select("host", "door", "window").unique().sort("window")
     opens = (c("window").diff() > QUIET_DAYS + 1).fill_null(True)
     opened = pl.when(opens).then("window").forward_fill().over("host", "door")
-    vouched = c("vouched") if "vouched" in evidence else pl.lit(False)
-    telling = evidence.join(days.with_columns(opened=opened), on=days.columns).filter(
-        vouched | (c("margin") >= TELLING * c("margin").max().over(INCIDENT))
+    telling = (
+        rows.with_row_index("at")
+        .join(days.with_columns(opened=opened), on=days.columns)
+        .filter(c("vouched") | (c("margin") >= TELLING * c("margin").max().over(key_of(*INCIDENT))))
+        .with_columns(finding=key_of(*FINDING))
     )
-    findings = telling.group_by(FINDING).agg(
-        c("margin").max(), finding_score=c("score").max() + c("window").n_unique().log() / 2
+    findings = telling.group_by("finding").agg(
+        c(FINDING).first(),
+        c("margin").max(),
+        finding_score=c("score").max() + c("window").n_unique().log() / 2,
     )
     others = (c("margin").sort(descending=True) - TELLING * c("margin").max()).slice(1, 4).clip(0)
     # Outsiders act each for itself, so their number adds nothing.
     support = (others * 0.5 ** (pl.int_range(others.len()) + 2)).sum() * (c("door").first() == "")
     score = (c("finding_score").max() + support).round(2)
     incidents = findings.group_by(INCIDENT).agg(incident_score=score)
-    by_finding = (-c("finding_score"), "actor", "kind", "subject")
-    return (
-        telling.join(findings.drop("margin"), on=FINDING)
-        .join(incidents, on=INCIDENT)
-        .sort(-c("incident_score"), *INCIDENT, *by_finding, -c("score"), "first", "key")
+    ranked = findings.join(incidents, on=INCIDENT).sort(
+        -c("incident_score"), *INCIDENT, -c("finding_score"), "actor", "kind", "subject"
     )
+    added = ("opened", "incident_score")
+    order = (
+        telling.select("at", "finding", "score", "first", "key")
+        .join(ranked.select("finding", *added).with_row_index("place"), on="finding")
+        .sort("place", -c("score"), "first", "key")
+    )
+    return evidence[order["at"]].hstack(order.select(added))
 
 
 def incident_threshold(facts: NetworkFacts, per_day: float) -> float:

@@ -2,11 +2,16 @@
 
 import hashlib
 import ipaddress
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
+from itertools import pairwise
 
 import polars as pl
 
+from firstsight.features.keys import key_of
+from firstsight.features.lookup import Lookup
+from firstsight.features.scratch import apart
+from firstsight.features.spool import folded
 from firstsight.incidents import drift, measures
 from firstsight.incidents.evidence import BORROWED, FINDING, INCIDENT
 from firstsight.incidents.incident import MOST_ROWS, Incident
@@ -25,30 +30,42 @@ def incidents_of(raised: pl.DataFrame, flows: Iterable[pl.DataFrame]) -> list[In
     """`raised` comes from `evidence.grouped`; `flows` have `key` and the columns `CITED`."""
     if raised.is_empty():
         return []
-    raised = raised.with_columns(rank=pl.struct(INCIDENT).rle_id() + 1).with_columns(
+    raised = raised.with_columns(rank=key_of(*INCIDENT).rle_id() + 1).with_columns(
         began=c("first").min().over("rank"), ended=c("last").max().over("rank")
     )
-    wholes = (raised, *_cite(raised, flows))
-    parts = [(whole.partition_by("rank", as_dict=True), whole.clear()) for whole in wholes]
-    return [_incident(*(part.get(rank, none) for part, none in parts)) for rank in parts[0][0]]
+    ends = raised["rank"].rle().struct["len"].cum_sum()
+    cited = [
+        (whole.partition_by("rank", as_dict=True), whole.clear()) for whole in _cite(raised, flows)
+    ]
+    return [
+        _incident(raised[start:end], *(part.get((rank,), none) for part, none in cited))
+        for rank, (start, end) in enumerate(pairwise([0, *ends]), 1)
+    ]
 
 
 def _cite(raised: pl.DataFrame, flows: Iterable[pl.DataFrame]) -> list[pl.DataFrame]:
     """Per incident: its strongest flows, its flows per step and file, and its address pairs."""
-    wanted = raised.select("key", "rank", "began", "ended", "score")
+    wanted = Lookup(raised.select("key", "rank", "began", "ended", "score"), absent=None)
     length = (c("ended") - c("began")).dt.total_microseconds() // STEPS + 1
     since = (c("start") - c("began")).dt.total_microseconds()
     step = c("began") + pl.duration(microseconds=since // length * length)
-    cited: list[pl.DataFrame] = []
     ends = ("rank", "host_ip", "peer_ip", "score")
-    steps, pairs = [], [raised.filter(c("kind").is_in(BORROWED)).select(ends)]
-    for chunk in flows:
-        found = chunk.select("key", *CITED).join(wanted, on="key")
-        steps.append(found.group_by("rank", "file", step=step).len())
-        pairs.append(found.select(ends).unique())
-        best = pl.concat([*cited, found]).sort(-c("score"), "start", "row")
-        cited = [best.filter(pl.int_range(pl.len()).over("rank") < MOST_ROWS)]
-    ranked = pl.concat(pairs).sort(-c("score"), "peer_ip", "host_ip")
+    cited: list[pl.DataFrame] = []
+    steps = []
+
+    def distinct(pairs: pl.DataFrame) -> pl.DataFrame:
+        return pairs.filter(key_of(*ends).is_first_distinct())
+
+    def pairs() -> Iterator[pl.DataFrame]:
+        yield raised.select(ends).filter(raised["kind"].is_in(BORROWED))
+        for chunk in flows:
+            found = chunk.select(CITED).hstack(wanted(chunk["key"])).drop_nulls("rank")
+            steps.append(found.group_by("rank", "file", step=step).len())
+            best = pl.concat([*cited, found]).sort(-c("score"), "start", "row")
+            cited[:] = [apart(best.filter(pl.int_range(pl.len()).over("rank") < MOST_ROWS))]
+            yield apart(distinct(found.select(ends)))
+
+    ranked = distinct(folded(pairs(), distinct, 100_000)).sort(-c("score"), "peer_ip", "host_ip")
     return [cited[0].sort("start", "row"), pl.concat(steps), ranked]
 
 
@@ -58,6 +75,8 @@ def _incident(
     top = evidence.row(0, named=True)
     drifted = top["kind"] == drift.DRIFT
     summary, reasons = drift.told(evidence) if drifted else _told(evidence)
+    if evidence["sampled"].any():
+        reasons.append("There was too much to follow it all, so these counts are lower bounds.")
     peers = pairs["peer_ip"].drop_nulls().unique(maintain_order=True)
     services, names = (
         evidence[name].drop_nulls().unique(maintain_order=True)[:MOST_NAMED].to_list()
@@ -93,10 +112,9 @@ def _incident(
 
 
 def _told(evidence: pl.DataFrame) -> tuple[str, list[str]]:
-    order = evidence.select(pl.struct(FINDING).rle_id()).to_series()
-    findings = int(order[-1]) + 1
-    shown = range(min(findings, MOST_FINDINGS))
-    first, *others = (story(evidence.filter(order == n)) for n in shown)
+    ends = evidence.select(key_of(*FINDING)).to_series().rle().struct["len"].cum_sum()
+    findings, shown = len(ends), pairwise([0, *ends[:MOST_FINDINGS]])
+    first, *others = (story(evidence[start:end]) for start, end in shown)
     reasons = [*first.normal, *(f"Also: {other.happened}" for other in others)]
     if findings > MOST_FINDINGS:
         reasons.append(f"And {count(findings - MOST_FINDINGS, 'more finding')}.")
