@@ -95,7 +95,8 @@ def test_too_much_evidence_costs_the_vast_incident_its_count_only(
     capped = firstsight.detect(exam, office_model)
     assert "lower bounds" in caplog.text
     assert [(i.id, i.score) for i in capped.incidents] == [(i.id, i.score) for i in whole.incidents]
-    [vast] = [i for i in capped.incidents if "lower bounds" in i.reasons[-1]]
-    assert (vast.host, vast.flows < 5000) == ("10.20.7.7", True)
+    cut = [i.flows < j.flows for i, j in zip(capped.incidents, whole.incidents, strict=True)]
+    assert cut == ["lower bounds" in incident.reasons[-1] for incident in capped.incidents]
+    assert 0 < sum(cut) < len(cut)
     request.getfixturevalue("small_parts")
     assert firstsight.detect(exam, office_model, reading=SMALL_CHUNKS) == capped
