@@ -10,6 +10,8 @@ from firstsight.errors import InputError
 
 DRAFT = ".firstsight-"
 """How the hidden folder begins in which a file is written."""
+APPLICATION = 0x46535431
+"""SQLite's `application_id` in a store."""
 
 
 def check_writable(target: Path) -> None:

@@ -4,7 +4,6 @@ import bz2
 import gzip
 import io
 import lzma
-import os
 import random
 import shlex
 import shutil
@@ -147,7 +146,7 @@ def test_a_bad_file_gets_a_result_or_one_line(line, run, contents, capfd):
         else:
             assert isinstance(done.exception, FirstsightError), (name, done.exception)
             assert "\n" not in str(done.exception), name
-            assert [n for n in os.listdir() if n != "bad" and "kept.db" not in n] == [], name
+            assert {path.name[:7] for path in Path().iterdir()} <= {"bad", "kept.db"}, name
     assert capfd.readouterr().err == ""  # where a native library would write
 
 

@@ -1,4 +1,5 @@
 import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -110,3 +111,12 @@ def test_refusals(knowledge, tmp_path):
         with pytest.raises(FirstsightError):
             knowledge.record(ADVICE[0], outcome, loss)
     assert knowledge.steps() == []
+
+
+def test_another_programs_database_is_left_alone(tmp_path):
+    with closing(sqlite3.connect(file := tmp_path / "photos.db")) as other:
+        other.execute("CREATE TABLE photos (name)")
+    before = file.read_bytes()
+    with pytest.raises(FirstsightError, match="another program's"):
+        Knowledge(file)
+    assert file.read_bytes() == before

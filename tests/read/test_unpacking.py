@@ -5,6 +5,7 @@ import io
 import lzma
 import random
 import tarfile
+from decimal import Decimal
 
 import polars as pl
 import pyarrow as pa
@@ -133,3 +134,15 @@ def test_toml_has_limits(tmp_path, text, cause):
 def test_toml_as_windows_saves_it(tmp_path, content):
     (file := tmp_path / "a.toml").write_bytes(content)
     assert read_toml(file, 5000) == {"a": {"b": 1}}
+
+
+def test_parquet_types_that_polars_lacks(read):
+    given = {
+        "wide": pa.array([Decimal("1.5")], pa.decimal256(50, 2)),
+        "note": pa.array(["{}"], pa.json_()),
+        "when": pa.array([0], pa.timestamp("s", "+05:30")),
+    }
+    parquet.write_table(pa.table(given), saved := io.BytesIO())
+    assert read(saved.getvalue()).row(0) == (1.5, "{}", "1970-01-01 00:00:00.000+00:00")
+    with pytest.raises(InputError, match="'a' holds neither"):
+        read(as_parquet(pl.DataFrame({"a": [["x"]], "b": [1]})))

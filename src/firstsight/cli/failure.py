@@ -32,6 +32,8 @@ def _cause(error: BaseException) -> str:
         return f"{error.filename}: {error.strerror}"
     if os.strerror(errno.ENOSPC) in str(error):  # Polars gives no errno
         return f"no space is left for the output, or in {tempfile.gettempdir()} (see TMPDIR)"
+    if isinstance(error, UnicodeEncodeError) and error.object in sys.argv:
+        return f"{error.object} is not UTF-8 text"
     if isinstance(error, MemoryError):
         return "out of memory"
     said = str(error).strip().partition("\n")[0]

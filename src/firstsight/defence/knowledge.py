@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple, Self, get_args
 
 from firstsight import words
 from firstsight.errors import FirstsightError, InputError
+from firstsight.files import APPLICATION
 from firstsight.incidents.incident import Advice
 
 Outcome = Literal["stopped", "continued", "false alarm"]
@@ -78,6 +79,10 @@ class Knowledge:
         with self._explained():
             self._db = where if isinstance(where, sqlite3.Connection) else sqlite3.connect(where)
         with self._writing() as db:
+            tables = {name for (name,) in db.execute("SELECT name FROM sqlite_schema")}
+            store = db.execute("PRAGMA application_id").fetchone()[0] == APPLICATION
+            if tables and not (self._borrowed or store or "knowledge_version" in tables):
+                raise InputError(self._name, "is another program's database")
             db.execute("CREATE TABLE IF NOT EXISTS knowledge_version (version INTEGER NOT NULL)")
             found = db.execute("SELECT version FROM knowledge_version").fetchone()
             if found is None:

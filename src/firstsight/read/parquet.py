@@ -62,15 +62,26 @@ def _batches(source: Path | IO[bytes], name: str, job: Job) -> Iterator[pl.DataF
 
 
 def _column(field: Any, values: Any) -> pl.Series:
-    if hasattr(values, "dictionary"):  # the rows then share their text, however long it is
-        return pl.Series(field.name, values.dictionary).gather(pl.Series(values.indices))
+    """Polars panics at some of Arrow's types, so those become plainer ones first."""
+    import pyarrow  # type: ignore[import-untyped, unused-ignore]
+
+    if isinstance(values, pyarrow.ExtensionArray):
+        values = values.storage
+    if pyarrow.types.is_dictionary(values.type):  # the rows share their text, however long it is
+        return _column(field, values.dictionary).gather(pl.Series(values.indices))
+    if pyarrow.types.is_nested(values.type):
+        return pl.Series(field.name, [None] * len(values), pl.List(pl.Null))  # `frames` refuses it
+    if pyarrow.types.is_decimal256(values.type):
+        values = values.cast(pyarrow.float64())
+    elif pyarrow.types.is_timestamp(values.type) and values.type.tz:
+        values = values.cast(pyarrow.timestamp(values.type.unit, "UTC"))
     return pl.Series(field.name, values)
 
 
 @contextmanager
 def _opened(source: Path | IO[bytes], name: str) -> Iterator[tuple[Any, int]]:
     """The file and its length, once its footer has shown that it is within the limits."""
-    import pyarrow  # type: ignore[import-untyped, unused-ignore]
+    import pyarrow
     from pyarrow import parquet
 
     try:
@@ -91,7 +102,8 @@ def _opened(source: Path | IO[bytes], name: str) -> Iterator[tuple[Any, int]]:
         raise
     except (pyarrow.ArrowException, OSError, ValueError, pl.exceptions.PolarsError) as error:
         cause = str(error).partition("\n")[0]
-        raise InputError(name, f"is a damaged Parquet file: {cause}") from error
+        what = "an unsupported" if isinstance(error, NotImplementedError) else "a damaged"
+        raise InputError(name, f"is {what} Parquet file: {cause}") from error
 
 
 def _repetitive(groups: list[Any]) -> list[int]:

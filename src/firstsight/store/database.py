@@ -13,9 +13,8 @@ from typing import Any
 import polars as pl
 
 from firstsight.errors import InputError
-from firstsight.files import check_writable
+from firstsight.files import APPLICATION, check_writable
 
-APPLICATION = 0x46535431
 MIGRATIONS = (
     """
     CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
