@@ -57,6 +57,8 @@ READ = [
     "defend record --knowledge {} --undo 1",
 ]
 WRITE = [
+    "demo --folder {}",
+    "refresh --store GOOD/s.db --model {}",
     "flows GOOD/f.csv -o {}.csv",
     "learn GOOD/t.csv --model {}",
     "score GOOD/t.csv --model GOOD/table -o {}.csv",

@@ -91,3 +91,14 @@ def test_a_damaged_fact_is_named(store, value):
     store.sql.execute("REPLACE INTO facts VALUES ('revision', ?)", [value])
     with pytest.raises(FirstsightError, match="is damaged: its record of revision"):
         store.incidents.revision()
+
+
+@pytest.mark.parametrize("writable", [True, False])
+def test_version_1_opens_even_if_it_cannot_be_migrated(store, monkeypatch, writable):
+    store.flows.add(flows(range(100)))
+    store.sql.executescript("ALTER TABLE segments DROP checksum; PRAGMA user_version = 1")
+    monkeypatch.setattr("os.access", lambda *_: writable)  # root can write any file
+    with Store(store.path) as old:
+        [day] = old.flows.days()
+        assert sum(map(len, old.flows.read(day))) == 100
+        assert old.rows("PRAGMA user_version") == [(2 if writable else 1,)]

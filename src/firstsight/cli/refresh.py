@@ -16,9 +16,11 @@ def refresh(
     ] = False,
 ) -> None:
     """Learn again from the store's recent flows, and keep the result if it is no worse."""
+    from firstsight.files import check_folder
     from firstsight.pipeline import refreshing
     from firstsight.store import Store
 
+    check_folder(model, model)
     with working(), Store(store, create=False) as kept:
         done = (refreshing.restore if restore else refreshing.refresh)(kept, model)
     outcome = "The model was replaced." if done.promoted else "The model stays as it was."

@@ -69,7 +69,8 @@ async def alive() -> dict[str, str]:
 @router.get("/api/model")
 def health(store: Opened) -> Health:
     """The flagged share of each day, drift, lag and refreshes."""
-    found = Health(**store.get("health", {}), refreshes=store.get("refreshes", []))
+    with store.decoding("its record of health"):
+        found = Health(**store.get("health", {}), refreshes=store.get("refreshes", []))
     now = time.time()
     found.live &= found.updated is not None and now - found.updated.timestamp() < STALE_SECONDS
     found.lag = max(now - found.latest.timestamp(), 0) if found.latest else None

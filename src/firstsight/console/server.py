@@ -1,5 +1,6 @@
 """`serve`."""
 
+import asyncio
 import logging
 import os
 import re
@@ -68,7 +69,13 @@ def serve(
         # An access log would hold the token.
         config = uvicorn.Config(
             create_app(site, access), access_log=False, log_level="warning", server_header=False,
-            ws="none", timeout_graceful_shutdown=3,
+            ws="none", lifespan="off", timeout_graceful_shutdown=3,
         )  # fmt: skip
+        logging.getLogger("uvicorn.error").addFilter(_is_fault)
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
+
+
+def _is_fault(record: logging.LogRecord) -> bool:
+    """A request that is cut off because the console stops deserves no traceback."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))

@@ -15,12 +15,12 @@ FREE_BYTES = 50_000_000
 """So much may come out of a file of any size."""
 
 _RA = "stime dur proto saddr sport dir daddr dport state spkts dpkts sbytes dbytes"
-_TWICE = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
+COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 _UNREAD: tuple[tuple[int, bytes | tuple[bytes, ...], str], ...] = (
     (0, b"PK\x03\x04", "a zip archive or a spreadsheet; unpack it, or save it as CSV"),
     (0, b"7z\xbc\xaf", "a 7-Zip archive; unpack it first"),
     (257, b"ustar", "a tar archive; unpack it first"),
-    (0, _TWICE, "compressed twice; unpack it first"),
+    (0, COMPRESSED, "compressed twice; unpack it first"),
     (0, b"\x0c\xa5", "in nfcapd's own format; read what `TZ=UTC nfdump -R FOLDER -o json` prints"),
     (8, b"\xe5\x71\x2d\xcb", f"in Argus's own format; read what `ra -r FILE -nn -u -c , -Z b -L0 -s {_RA}` prints"),  # noqa: E501
 )  # fmt: skip

@@ -48,6 +48,8 @@ MIGRATIONS = (
     "ALTER TABLE segments ADD COLUMN checksum INTEGER",
 )
 """Each takes a store from the version of its place to the next. Released ones never change."""
+_AS_VERSION_2 = "CREATE TEMP VIEW segments AS SELECT *, NULL AS checksum FROM main.segments"
+"""An archived store that is read-only cannot be migrated, and must still open."""
 
 
 class StoreError(InputError):
@@ -81,7 +83,9 @@ class Database:
             raise InputError(path, "is not a file, so it cannot be a store")
         try:
             self.sql = sqlite3.connect(path, 30, isolation_level=None, check_same_thread=False)
-            if self._version() < len(MIGRATIONS):
+            if (version := self._version()) == 1 and not os.access(path, os.W_OK):
+                self.sql.execute(_AS_VERSION_2)
+            elif version < len(MIGRATIONS):
                 self._migrate()
             self.sql.execute("PRAGMA foreign_keys = ON")
         except sqlite3.Error as error:
