@@ -11,10 +11,10 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import httpx
 import pytest
-from typer.testing import CliRunner
 
 from firstsight.cli.commands import app
 
@@ -93,9 +93,14 @@ class Shell:
             self.console = serve(words, self.port, os.environ | shells)
             return b""
         words += (SHORTER.get(words[0]) or SHORTER.get(" ".join(words[:2]), "")).split()
-        done = CliRunner().invoke(app, words, (call / "in").read_bytes(), catch_exceptions=False)
-        assert done.exit_code == 0, done.stderr
-        return done.stdout_bytes
+        # Real files, since some commands use the descriptors.
+        with (
+            (call / "in").open() as stdin,
+            (call / "printed").open("w") as stdout,
+            patch.multiple(sys, stdin=stdin, stdout=stdout),
+        ):
+            assert not app(words, standalone_mode=False)
+        return (call / "printed").read_bytes()
 
     def close(self):
         if self.console:

@@ -118,9 +118,10 @@ def test_the_harness_finds_commands_and_faults(shell):
         "A=1 x -r f | firstsight flows - \\\n -o 'a b' > f # no\nsu -- /o/bin/firstsight demo &"
     )
     assert list(command_lines(script)) == [["flows", "-", "-o", "a b"], ["demo"]]
+    shell.run("cat conn.log | firstsight flows - | grep -c ,zeek,")
     with pytest.raises(firstsight.FirstsightError, match="nothing"):
         shell.run("firstsight flows nothing.log &")
-    with pytest.raises(AssertionError, match="--no-such"):
+    with pytest.raises(Exception, match="No such option"):
         shell.run("firstsight flows conn.log --no-such")
     with pytest.raises(AssertionError, match="sleep"):
         shell.run("sleep 0")

@@ -76,8 +76,7 @@ def test_the_documented_changes_reach_the_command(shell):
     shutil.copytree("office", "var/lib/firstsight/model")
     words = start_line((UNITS / "firstsight-watch.service").read_text() + changes())
     assert "var/log/suricata/eve.json" in words
-    shell.run(
-        f"mkdir -p etc/firstsight; cp allow.toml etc/firstsight; firstsight {shlex.join(words)}"
-    )
+    shell.run("mkdir -p etc/firstsight; cp allow.toml etc/firstsight")
+    shell.run(f"firstsight {shlex.join(words)}")
     with Store("var/lib/firstsight/store.db") as store:
         assert store.flows.days()
