@@ -3,11 +3,13 @@
 import os
 import resource
 import signal
+import struct
 import subprocess
 import sys
 import time
 
 import pytest
+from capture.packets import ethernet, udp
 from made import flows
 
 FIRSTSIGHT = [sys.executable, "-m", "firstsight"]
@@ -69,6 +71,23 @@ def test_a_library_cannot_turn_a_signal_into_a_fault_or_a_hang(tmp_path, reactio
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=60) == (b"", b"")
     assert (process.returncode, list(tmp_path.iterdir())) == (130, [])
+
+
+def test_the_first_ctrl_c_lets_a_live_capture_finish(tmp_path):
+    body = """
+    from firstsight.pipeline.reading import flow_chunks
+    chunks = flow_chunks("-")
+    print(sum(map(len, chunks)))
+    time.sleep(1)"""
+    packet = ethernet(udp(bytes(1000)))
+    record = struct.pack("<4I", 1_700_000_000, 0, len(packet), len(packet)) + packet
+    with start(instead(body), tmp_path) as process:
+        # More than the head and the pipe hold: when this returns, the meter is running.
+        process.stdin.write(struct.pack("<IHH4I", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1) + record * 3000)
+        process.stdin.flush()
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=200)[0] == b"1\n"
+    assert process.returncode == 0
 
 
 def test_an_unexpected_fault_is_one_line_unless_the_traceback_is_asked_for(tmp_path):

@@ -120,6 +120,7 @@ def test_parquet_text_keeps_its_gaps(read, options):
         ("a." * 200 + "a = 1", "too deeply"),
         ("[[" + "'a' . " * 200 + "a]]", "too deeply"),
         ("a = {b = 1, " + "a." * 200 + "a = 1}", "too deeply"),
+        ("a = 0x" + "f" * 4000, "number is too long"),
         ("#" * 5001, "larger than the limit of 5.0 kB"),
     ],
     ids=lambda value: value[:12],

@@ -69,7 +69,9 @@ class Network(Part):
         path = Path(path)
         document = read_toml(path, MOST_BYTES)
         feeds = document.get("feeds", [])
-        if not isinstance(feeds, list) or not all(isinstance(feed, str) for feed in feeds):
+        if not isinstance(feeds, list) or not all(
+            isinstance(f, str) and "\0" not in f for f in feeds
+        ):
             raise InputError(path, 'should be a list of paths, like ["kev.json"]', "feeds")
         return cls.parse(document, Catalogue(path.parent / feed for feed in feeds), path)
 

@@ -17,6 +17,8 @@ MOST_KEY_PARTS = 100
 
 _PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 _LONG_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_PART}\.){{{MOST_KEY_PARTS}}}", re.MULTILINE)
+_LONG_NUMBER = re.compile(r"\b0[xob]\w{1000}")
+"""tomllib takes these, although Python then cannot print them."""
 
 
 def read_bytes(path: Path, most: int) -> bytes:
@@ -42,6 +44,8 @@ def read_toml(path: Path, most: int) -> dict[str, Any]:
         text = read_bytes(path, most).decode()
         if _LONG_KEY.search(text):
             raise RecursionError
+        if _LONG_NUMBER.search(text):
+            raise ValueError("a number is too long")
         return tomllib.loads(text)
     except UnicodeDecodeError as error:
         raise InputError(path, "is not UTF-8 text") from error
