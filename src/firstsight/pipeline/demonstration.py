@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from firstsight import progress
+from firstsight import files, progress
 from firstsight.errors import InputError
 from firstsight.incidents.incident import Findings
 from firstsight.incidents.report import write_report
@@ -35,6 +35,7 @@ def demo(folder: str | Path = "firstsight-demo", seed: int = 0) -> Demo:
     folder = Path(folder)
     if folder.is_file():
         raise InputError(folder, "is a file; name a folder")
+    files.check_writable(folder / REPORT)
     progress.report("simulating a network")
     simulation = simulate(seed=seed)
     write_zeek(simulation.baseline, folder / BASELINE)
