@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Self
 
 import polars as pl
 
+from firstsight.features.lookup import Lookup
 from firstsight.features.spool import Spool, folded
 
 if TYPE_CHECKING:
@@ -43,6 +44,18 @@ def registered(names: pl.Series) -> pl.Series:
     return names.replace_strict(distinct, pl.Series(domains), default=None)
 
 
+class _Owners:
+    def __init__(self, table: pl.DataFrame) -> None:
+        self._by_address = Lookup(table.select(c("address").hash(), "owner"), absent=None)
+        self._owners = Lookup(table.select(c("owner").unique().hash(), known=1))
+
+    def of(self, addresses: pl.Series) -> pl.Series:
+        return self._by_address(addresses.hash())["owner"]
+
+    def knows(self, owners: pl.Series) -> pl.Series:
+        return self._owners(owners.hash())["known"] == 1
+
+
 @dataclass(frozen=True)
 class Directory:
     leases: pl.DataFrame
@@ -69,25 +82,30 @@ class Directory:
     def has_names(self) -> bool:
         return bool((self.domains["owner"] != NAMELESS).any())
 
-    def device(self, address: pl.Expr, device: pl.Expr) -> pl.Expr:
+    @cached_property
+    def _leases(self) -> _Owners:
+        return _Owners(self.leases)
+
+    @cached_property
+    def _domains(self) -> _Owners:
+        return _Owners(self.domains)
+
+    def device(self, address: pl.Series, device: pl.Series) -> pl.Expr:
         """The baseline's device at a home address, or null if it knew none."""
         if self.leases.is_empty():
             return pl.lit(None, pl.String)
-        known = device.is_in(self.leases["owner"].implode())
-        return pl.when(device.is_null()).then(_owner(self.leases, address)).when(known).then(device)
+        known = pl.when(self._leases.knows(device)).then(device)
+        return pl.when(device.is_null()).then(self._leases.of(address)).otherwise(known)
 
-    def domain(self, address: pl.Expr, domain: pl.Expr) -> pl.Expr:
+    def domain(self, address: pl.Series, name: pl.Series) -> pl.Expr:
         """The domain to judge an outside server by, or null to judge it by its address."""
-        before = _owner(self.domains, address)
-        known = domain.is_in(self.domains["owner"].unique().implode()).fill_null(False)
-        chosen = pl.when(known).then(domain).when(before == NAMELESS).then(None)
-        return chosen.otherwise(pl.coalesce(domain, before))
-
-
-def _owner(table: pl.DataFrame, address: pl.Expr) -> pl.Expr:
-    return address.replace_strict(
-        table["address"], table["owner"], default=None, return_dtype=pl.String
-    )
+        if not self.has_names:
+            return pl.lit(None, pl.String)
+        before, domain = self._domains.of(address), registered(name)
+        chosen = (
+            pl.when(self._domains.knows(domain)).then(domain).when(before == NAMELESS).then(None)
+        )
+        return chosen.otherwise(domain.fill_null(before))
 
 
 def _last_seen(sightings: pl.DataFrame) -> pl.DataFrame:

@@ -71,10 +71,10 @@ def keyed(flows: pl.DataFrame, home: Sequence[Network], directory: Directory) ->
     def end(name: str, *, home: bool) -> pl.Expr:
         return pl.when(inbound == home).then(f"dst_{name}").otherwise(f"src_{name}")
 
-    nameless = pl.lit(None, pl.String)
-    domain = directory.domain(c("dst_ip"), c("domain")) if directory.has_names else nameless
+    src, dst = (directory.device(flows[f"{e}_ip"], flows[f"{e}_device"]) for e in ("src", "dst"))
+    domain = directory.domain(flows["dst_ip"], flows["dst_name"])
     return (
-        flows.with_columns(domain=registered(flows["dst_name"]), asked=registered(flows["query"]))
+        flows.with_columns(asked=registered(flows["query"]), src_known=src, dst_known=dst)
         .lazy()
         .with_columns(
             direction=_direction(flows, home),
@@ -90,17 +90,18 @@ def keyed(flows: pl.DataFrame, home: Sequence[Network], directory: Directory) ->
             .otherwise(end("name", home=False)),
         )
         .with_columns(
-            host=pl.coalesce(directory.device(c("host_ip"), end("device", home=True)), "host_ip"),
+            host=pl.coalesce(end("known", home=True), "host_ip"),
             peer=pl.coalesce(
                 "asked",
                 pl.when(outbound).then(domain),
-                directory.device(c("peer_ip"), end("device", home=False)),
+                end("known", home=False),
                 "peer_ip",
             ),
             port=FLOW_PORT.cast(pl.Int32).fill_null(NO_PORT),
             window=day_of(c("start")).cast(pl.Int32),
         )
         .with_columns(**KEYS)
+        .drop("src_known", "dst_known")
         .collect(engine="in-memory")
     )
 
