@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import tomllib
 
 import polars as pl
 import pytest
@@ -90,3 +91,13 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert set(PAGES[1:]) <= {ROOT / file for file, _ in links(ROOT / "README.md")}
+
+
+def test_the_architecture_page_lists_the_packages_in_their_layers():
+    [contract] = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"][
+        "contracts"
+    ]
+    layers = [layer.split(" | ") for layer in reversed(contract["layers"]) if layer != "__main__"]
+    table = prose(ROOT / "docs/architecture.md").partition("\n## ")[0]
+    rows = [re.findall(r"`(\w+)`", row) for row in re.findall(r"(?m)^\| (`.*?) \|", table)]
+    assert rows == layers
