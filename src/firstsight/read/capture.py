@@ -62,6 +62,8 @@ def _read(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
         if stream.rereadable:  # a thread that waits on a pipe could not be interrupted
             outputs = stack.enter_context(closing(cluster.ahead(outputs, AHEAD)))
         elif threading.current_thread() is threading.main_thread():
+            # With no wake-up, the command's watchdog does not take the first Ctrl-C for the end.
+            stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(-1))
             usual = signal.getsignal(signal.SIGINT)
             stack.callback(signal.signal, signal.SIGINT, usual)
             signal.signal(signal.SIGINT, partial(_finish_first, usual))
