@@ -47,13 +47,13 @@ def registered(names: pl.Series) -> pl.Series:
 class _Owners:
     def __init__(self, table: pl.DataFrame) -> None:
         self._by_address = Lookup(table.select(c("address").hash(), "owner"), absent=None)
-        self._owners = Lookup(table.select(c("owner").unique().hash(), known=1))
+        self._owners = Lookup(table.select(c("owner").unique().hash()))
 
     def of(self, addresses: pl.Series) -> pl.Series:
         return self._by_address(addresses.hash())["owner"]
 
     def knows(self, owners: pl.Series) -> pl.Series:
-        return self._owners(owners.hash())["known"] == 1
+        return self._owners.has(owners.hash())
 
 
 @dataclass(frozen=True)

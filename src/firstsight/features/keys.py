@@ -57,6 +57,12 @@ KEYS = {
 """A conversation's own key, and what it shares with its host's others and its server's others."""
 
 
+OTHER_ADDRESSES = {
+    f"{end}_at": pl.when(c(f"{end}_ip") != c(end)).then(f"{end}_ip") for end in ("host", "peer")
+}
+"""An end's address where that is not its identity. Text is slow to keep, and these are seldom set."""
+
+
 def keyed(flows: pl.DataFrame, home: Sequence[Network], directory: Directory) -> pl.DataFrame:
     """`flows`, client first, with `window`, the columns of `CONVERSATION`, and their `KEYS`.
 
@@ -69,13 +75,15 @@ def keyed(flows: pl.DataFrame, home: Sequence[Network], directory: Directory) ->
     inbound, outbound = (c("direction") == way for way in ("inbound", "outbound"))
 
     def end(name: str, *, home: bool) -> pl.Expr:
+        if not (flows[f"src_{name}"].count() or flows[f"dst_{name}"].count()):
+            return pl.lit(None, pl.String)
         return pl.when(inbound == home).then(f"dst_{name}").otherwise(f"src_{name}")
 
     src, dst = (directory.device(flows[f"{e}_ip"], flows[f"{e}_device"]) for e in ("src", "dst"))
     domain = directory.domain(flows["dst_ip"], flows["dst_name"])
+    flows = flows.with_columns(asked=registered(flows["query"]), src_known=src, dst_known=dst)
     return (
-        flows.with_columns(asked=registered(flows["query"]), src_known=src, dst_known=dst)
-        .lazy()
+        flows.lazy()
         .with_columns(
             direction=_direction(flows, home),
             asked=pl.when(roomy).then("asked"),
@@ -100,7 +108,7 @@ def keyed(flows: pl.DataFrame, home: Sequence[Network], directory: Directory) ->
             port=FLOW_PORT.cast(pl.Int32).fill_null(NO_PORT),
             window=day_of(c("start")).cast(pl.Int32),
         )
-        .with_columns(**KEYS)
+        .with_columns(**KEYS, **OTHER_ADDRESSES)
         .drop("src_known", "dst_known")
         .collect(engine="in-memory")
     )

@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from firstsight.features.scratch import narrow
 
@@ -26,11 +27,16 @@ class Lookup:
         )
 
     def __call__(self, keys: pl.Series) -> pl.DataFrame:
+        return self._values[self._rows(keys)].cast(self._types)
+
+    def has(self, keys: pl.Series) -> pl.Series:
+        return pl.Series(self._rows(keys) < len(self._keys) - 1)
+
+    def _rows(self, keys: pl.Series) -> NDArray[np.uint32]:
         sought = keys.to_numpy()
         at = self._starts.take((sought >> self._shift).view(np.int64))
         behind = np.flatnonzero(self._keys.take(at) < sought)
         while len(behind):
             at[behind] += 1
             behind = behind[self._keys.take(at[behind]) < sought[behind]]
-        rows = np.where(self._keys.take(at) == sought, at, np.uint32(len(self._keys) - 1))
-        return self._values[rows].cast(dict(self._types))  # type: ignore[arg-type]
+        return np.where(self._keys.take(at) == sought, at, np.uint32(len(self._keys) - 1))

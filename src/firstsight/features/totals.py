@@ -6,7 +6,7 @@ their split into chunks can change it.
 
 import polars as pl
 
-from firstsight.features.keys import CONVERSATION
+from firstsight.features.keys import CONVERSATION, OTHER_ADDRESSES
 from firstsight.features.lookup import Lookup
 from firstsight.schema import FAILED_STATES
 
@@ -17,13 +17,8 @@ c = pl.col
 
 _IDENTITY = ("host_day", "served", "window", *CONVERSATION, "mark")
 _ENDS = ("host", "peer")
-_MERGE = (
-    c(_IDENTITY).first(),
-    c("flows", "failed", "sent", "received", "size", "size_squared", "asked").sum(),
-    c("variety").bitwise_or(),
-    c("first").min(),
-    c("last", "longest", "host_ip", "peer_ip", "host_name", "peer_name").max(),
-)
+_SUMS = ("flows", "failed", "sent", "received", "size", "size_squared", "asked")
+_MAXIMA = ("last", "longest", *OTHER_ADDRESSES, "host_name", "peer_name")
 
 
 def totals_of(flows: pl.DataFrame) -> pl.DataFrame:
@@ -34,8 +29,7 @@ def totals_of(flows: pl.DataFrame) -> pl.DataFrame:
     each = flows.lazy().select(
         "key",
         *_IDENTITY,
-        # Comparing text is slow, so an address is carried only where it is not the identity.
-        *(pl.when(c(f"{end}_ip") != c(end)).then(f"{end}_ip") for end in _ENDS),
+        *OTHER_ADDRESSES,
         # A name travels with its address, so that the pair that is kept did occur.
         *(pl.format("{} {}", f"{end}_ip", f"{end}_name").alias(f"{end}_name") for end in _ENDS),
         asked=pl.when(asks).then("query_bytes").fill_null(0),
@@ -54,16 +48,31 @@ def totals_of(flows: pl.DataFrame) -> pl.DataFrame:
 
 
 def merged(totals: pl.DataFrame) -> pl.DataFrame:
-    return totals.lazy().group_by("key").agg(_MERGE).collect(engine="in-memory")
+    blank = [name for name in _MAXIMA if not totals[name].count()]
+    each = (
+        totals.lazy()
+        .group_by("key")
+        .agg(
+            c(_IDENTITY).first(),
+            c(_SUMS).sum(),
+            c("variety").bitwise_or(),
+            c("first").min(),
+            c(_MAXIMA).exclude(blank).max(),
+        )
+    )
+    blanks = (pl.lit(None, totals.schema[name]).alias(name) for name in blank)
+    return each.with_columns(blanks).select(totals.columns).collect(engine="in-memory")
 
 
 def conversations_of(totals: pl.DataFrame, timings: pl.DataFrame) -> pl.DataFrame:
     """`totals`, merged, with their `rhythm`. Each day of a host is together, in order of time."""
     talks = merged(totals).sort("host_day", "first", "key")
     talks = talks.hstack(Lookup(timings)(talks["key"]))
-    return talks.with_columns(*_shown("host"), *_shown("peer"), c("spells").clip(1))
+    return talks.with_columns(*_shown("host"), *_shown("peer"), c("spells").clip(1)).drop(
+        *OTHER_ADDRESSES
+    )
 
 
 def _shown(end: str) -> list[pl.Expr]:
     pair = c(f"{end}_name").str.splitn(" ", 2).struct
-    return [pl.coalesce(pair[0], f"{end}_ip", end).alias(f"{end}_ip"), pair[1].alias(f"{end}_name")]
+    return [pl.coalesce(pair[0], f"{end}_at", end).alias(f"{end}_ip"), pair[1].alias(f"{end}_name")]

@@ -18,8 +18,8 @@ from firstsight.read.sensors.alerts import MINOR, NOTABLE, SERIOUS
 SLACK = timedelta(minutes=5)
 """How far two sensors' clocks and delays may differ."""
 FLOW = (
-    *CITED, "key", "window", "direction", "host", "host_name", "peer_name", "protocol", "port",
-    "state", "mark",
+    *CITED, "key", "window", "direction", "host", "host_ip", "peer_ip", "host_name", "peer_name",
+    "protocol", "port", "state", "mark",
 )  # fmt: skip
 _ENDS = ("src_ip", "dst_ip", "src_port", "dst_port")
 NEEDED = (*(name for name in FLOW if name != "key"), *_ENDS, "duration", "dst_name", "query")

@@ -21,7 +21,7 @@ from firstsight.words import count
 MOST_NAMED = 20
 MOST_FINDINGS = 3
 STEPS = 120
-CITED = ("row", "start", "id", "file", "host_ip", "peer_ip")
+CITED = ("row", "start", "id", "file", "host_at", "peer_at")
 
 c = pl.col
 
@@ -45,11 +45,12 @@ def incidents_of(raised: pl.DataFrame, flows: Iterable[pl.DataFrame]) -> list[In
 
 def _cite(raised: pl.DataFrame, flows: Iterable[pl.DataFrame]) -> list[pl.DataFrame]:
     """Per incident: its strongest flows, its flows per step and file, and its address pairs."""
-    wanted = Lookup(raised.select("key", "rank", "began", "ended", "score"), absent=None)
+    ends = ("rank", "host_ip", "peer_ip", "score")
+    wanted = Lookup(raised.select("key", "began", "ended", *ends), absent=None)
+    addresses = {f"{end}_ip": pl.coalesce(f"{end}_at", f"{end}_ip") for end in ("host", "peer")}
     length = (c("ended") - c("began")).dt.total_microseconds() // STEPS + 1
     since = (c("start") - c("began")).dt.total_microseconds()
     step = c("began") + pl.duration(microseconds=since // length * length)
-    ends = ("rank", "host_ip", "peer_ip", "score")
     cited: list[pl.DataFrame] = []
     steps = []
 
@@ -59,7 +60,8 @@ def _cite(raised: pl.DataFrame, flows: Iterable[pl.DataFrame]) -> list[pl.DataFr
     def pairs() -> Iterator[pl.DataFrame]:
         yield raised.select(ends).filter(raised["kind"].is_in(BORROWED))
         for chunk in flows:
-            found = chunk.select(CITED).hstack(wanted(chunk["key"])).drop_nulls("rank")
+            chunk = chunk.filter(wanted.has(chunk["key"]))
+            found = chunk.select(CITED).hstack(wanted(chunk["key"])).with_columns(**addresses)
             steps.append(found.group_by("rank", "file", step=step).len())
             best = pl.concat([*cited, found]).sort(-c("score"), "start", "row")
             cited[:] = [apart(best.filter(pl.int_range(pl.len()).over("rank") < MOST_ROWS))]

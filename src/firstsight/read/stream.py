@@ -140,7 +140,9 @@ class Stream:
         data, line = self.head.removeprefix(codecs.BOM_UTF8), 1
         while True:
             more = self.read(min(amount, _BLOCK))
-            data += more
+            # Set the unfinished line aside first, and a block is as a rule copied only once.
+            whole = more.rfind(b"\n") + 1 or len(more)
+            data = b"".join([data, memoryview(more)[:whole]])
             if self._returns:
                 data = self._tidy(data)
             if not more and data and not data.endswith(b"\n"):
@@ -149,7 +151,7 @@ class Stream:
             while line <= skip and b"\n" in data:
                 data, line = data[data.index(b"\n") + 1 :], line + 1
             end = cut(data, 0, len(data), quoted) if more else len(data)
-            block, data = self._tidy(data[:end]), data[end:]
+            block, data = self._tidy(data[:end]), data[end:] + more[whole:]
             if block:
                 lines = occurrences(block, "\n")
                 if lines > max(MOST_EMPTY, 0.9 * len(block)):

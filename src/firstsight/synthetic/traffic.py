@@ -77,7 +77,7 @@ def attack_flows(parents: pl.DataFrame, seconds: float, count: int, seed: int) -
             dst_bytes=pl.when(failed).then(0).otherwise(c("dst_bytes") * growth).cast(pl.Int64),
         )
         .with_columns(bytes=c("src_bytes") + c("dst_bytes"), **KEYS)
-        .with_columns(peer_ip="peer", asked=pl.lit(None, pl.String))
+        .with_columns(peer_ip="peer", peer_at=pl.lit(None, pl.String), asked=pl.lit(None, pl.String))
     )  # fmt: skip
 
 
