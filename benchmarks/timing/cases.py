@@ -166,20 +166,14 @@ DAILY = {
 }
 
 
-def lab(*commands: str) -> dict[str, list[Way]]:
-    labelled, options = "{folder}/labelled.csv", "options=fs.LearnOptions(label='label')"
-    outputs = {"synthesize": "-o out.csv", "tune": "-o out.toml"}
-    return {
-        f"`{command}`": [
-            Way(
-                f"firstsight {command} {labelled} --label label {outputs.get(command, '')}",
-                f"fs.{command}('{labelled}', {options})",
-            )
-        ]
-        for command in commands
-    }
+def lab(command: str, flags: str = "", arguments: str = "") -> list[Way]:
+    labelled = "{folder}/labelled.csv"
+    call = f"fs.{command}('{labelled}', options=fs.LearnOptions(label='label'), {arguments})"
+    return [Way(f"firstsight {command} {labelled} --label label {flags}", call, fresh="out.*")]
 
 
+LAB = {"`synthesize`": lab("synthesize", "-o out.csv"), "`evaluate`": lab("evaluate")}
+TUNE = {"`tune --budget 3`": lab("tune", "--budget 3 -o out.toml", "budget=3")}
 LABELLED = {
     "`learn --label`": [Way("firstsight learn {folder}/labelled.csv --label label --model model")],
     "`score`, with labels learnt": [Way(SCORE.command)],
@@ -237,13 +231,11 @@ CASES = {
         default=False,
     ),
     "daily": Case("The other commands, on the small simulated office", "office-10k", DAILY),
-    "lab-small": Case(
-        "The lab, on 1,000 generated rows", "table-1k", lab("synthesize", "evaluate")
-    ),
+    "lab-small": Case("The lab, on 1,000 generated rows", "table-1k", LAB | TUNE),
     "lab": Case(
         "The lab, on 30,000 generated rows",
         "table-30k",
-        lab("synthesize", "evaluate", "tune") | SIMULATIONS,
+        LAB | TUNE | SIMULATIONS,
         default=False,
     ),
     "weeks": Case(
