@@ -93,3 +93,14 @@ def test_nonsense_under_a_sound_checksum(model, saved, request):
             folder.write(saved, manifest.model_copy(update={"files": files}), parts | {name: wrong})
             with pytest.raises(FirstsightError, match="is damaged"):
                 Model.load(saved)
+
+
+def test_a_changed_threshold_is_noticed(table_model, tmp_path):
+    table_model.save(tmp_path)
+    stated = json.loads((file := tmp_path / "model.json").read_text())
+    file.write_text(json.dumps(stated, sort_keys=True))
+    assert firstsight.Model.load(tmp_path).facts == table_model.facts
+    stated["facts"]["threshold"] += 1
+    file.write_text(json.dumps(stated))
+    with pytest.raises(firstsight.FirstsightError, match="checksum is wrong"):
+        firstsight.Model.load(tmp_path)

@@ -134,3 +134,9 @@ def test_a_small_batch_of_numbers_scores_as_it_does_in_a_large_one():
         assert detector.decision_function(few).tolist() == whole
     with pytest.raises(FirstsightError, match="column_2"):
         detector.decision_function(x[:9, :2])
+
+
+def test_another_table_is_named_as_such_before_its_types(table_model):
+    other = pl.DataFrame({"packets": ["many", "few", "some"], "colour": ["red", "green", "blue"]})
+    with pytest.raises(firstsight.FirstsightError, match="not the expected table: it lacks"):
+        firstsight.score(other, table_model)

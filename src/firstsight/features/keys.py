@@ -60,7 +60,7 @@ KEYS = {
 OTHER_ADDRESSES = {
     f"{end}_at": pl.when(c(f"{end}_ip") != c(end)).then(f"{end}_ip") for end in ("host", "peer")
 }
-"""An end's address where that is not its identity. Text is slow to keep, and these are seldom set."""
+"""An end's address, only where that is not its identity: text is slow to keep and compare."""
 
 
 def keyed(flows: pl.DataFrame, home: Sequence[Network], directory: Directory) -> pl.DataFrame:

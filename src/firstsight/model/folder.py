@@ -17,11 +17,17 @@ from firstsight.model.manifest import FORMAT, Manifest
 
 MANIFEST = "model.json"
 MOST_MANIFEST_BYTES, MOST_PART_BYTES = 100_000_000, 4_000_000_000
+_SEAL = "checksum"
 _PART = re.compile(r"[0-9a-f]{12}-[\w-]+\.(safetensors|parquet)")
 
 
 def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def _seal(stated: object) -> str:
+    """Of what model.json says, however it is laid out."""
+    return checksum(json.dumps(stated, sort_keys=True).encode())
 
 
 def check_free(folder: Path) -> None:
@@ -56,7 +62,10 @@ def read(folder: Path) -> tuple[Manifest, dict[str, bytes]]:
         if stated["format"] > FORMAT:
             cause = f"has format {stated['format']}, and this firstsight reads {FORMAT}; upgrade"
             raise InputError(folder, cause)
+        seal = stated.pop(_SEAL, None)  # the first release wrote none
         manifest = Manifest.model_validate(stated)
+        if seal not in (None, _seal(stated)):
+            raise InputError(folder / MANIFEST, "is damaged: its checksum is wrong")
     except ValidationError as error:
         raise InputError(folder / MANIFEST, f"is damaged: {words.fault(error.errors())}") from error
     except (ValueError, KeyError, TypeError, RecursionError) as error:
@@ -89,7 +98,8 @@ def _file_name(name: str, digest: str) -> str:
 
 def _fill(folder: Path, manifest: Manifest, parts: Mapping[str, bytes]) -> None:
     files = {_file_name(name, manifest.files[name]): content for name, content in parts.items()}
-    files[MANIFEST] = manifest.model_dump_json(indent=1).encode()
+    stated = json.loads(manifest.model_dump_json())
+    files[MANIFEST] = json.dumps(stated | {_SEAL: _seal(stated)}, indent=1).encode()
     for name, content in files.items():
         with replacing(folder / name) as draft, draft.open("wb") as file:
             file.write(content)

@@ -75,12 +75,25 @@ def typed(frames: Iterable[pl.DataFrame], job: Job, separator: str = ",") -> Ite
         _check_columns(frame, job)
         frame = _without_captions(frame, job, at_top=not seen)
         marks = decimals.marks(frame, [n for n, kind in job.columns.items() if kind == "number"])
-        yield pl.DataFrame(
-            _numbers(frame, name, marks[name], job, seen)
-            if name in marks
-            else _text(frame[name], job)
-            for name in job.columns
-        )
+        try:
+            columns = [
+                _numbers(frame, name, marks[name], job, seen)
+                if name in marks
+                else _text(frame[name], job)
+                for name in job.columns
+            ]
+        except InputError:
+            _refuse_another_table(job)
+            raise
+        yield pl.DataFrame(columns)
+
+
+def _refuse_another_table(job: Job) -> None:
+    """That one column has the wrong type matters less, if most of those expected are absent."""
+    expected = job.options.expect or {}
+    if len(absent := [name for name in expected if name not in job.columns]) > len(expected) / 2:
+        cause = f"is not the expected table: it lacks {len(absent)} columns, {listing(absent)}"
+        raise InputError(job.file, printable(cause))
 
 
 def _respell(frame: pl.DataFrame, job: Job) -> pl.DataFrame:

@@ -65,6 +65,7 @@ def attack_flows(parents: pl.DataFrame, seconds: float, count: int, seed: int) -
     peer = pl.when(c("borrows") & (c("kind") != "spread")).then("borrowed").otherwise(stranger)
     port = pl.when("keeps_port").then("port").otherwise("odd_port")
     port = pl.when(c("kind") == "sweep").then(c("step") * 7 + 1).otherwise(port)
+    nothing = pl.lit(None, pl.String)
     return (
         made.with_columns(
             start=(c("window").cast(pl.Int64) * WINDOW_US + offset.cast(pl.Int64)).cast(
@@ -77,7 +78,7 @@ def attack_flows(parents: pl.DataFrame, seconds: float, count: int, seed: int) -
             dst_bytes=pl.when(failed).then(0).otherwise(c("dst_bytes") * growth).cast(pl.Int64),
         )
         .with_columns(bytes=c("src_bytes") + c("dst_bytes"), **KEYS)
-        .with_columns(peer_ip="peer", peer_at=pl.lit(None, pl.String), asked=pl.lit(None, pl.String))
+        .with_columns(peer_ip="peer", peer_at=nothing, asked=nothing)
     )  # fmt: skip
 
 

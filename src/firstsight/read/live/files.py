@@ -113,7 +113,7 @@ class Files:
                     elif position.finished != file.size:
                         with _unpacking():
                             text.seek(record.start() + position.offset)
-                        yield from self._packed(file, position, text, last=last)
+                        yield from self._packed(file, position, raw, text, last=last)
                 elif len(head) == _HEAD:
                     raise InputError(file.path, f"has no record in its first {size(_HEAD)}")
         self._read[file.path] = file
@@ -130,10 +130,10 @@ class Files:
                 break
 
     def _packed(
-        self, file: File, position: Position, text: BinaryIO, *, last: bool
+        self, file: File, position: Position, raw: BinaryIO, text: BinaryIO, *, last: bool
     ) -> Iterator[tuple[Batch, Position]]:
         for data in _runs(text, None, file.path if last else None):
-            check_expansion(str(file.path), file.size, position.offset + len(data))
+            check_expansion(str(file.path), raw.tell(), position.offset + len(data))
             yield self._parsed(file, position, data), position
             if self._lines[position.key].useless:
                 break
