@@ -63,7 +63,11 @@ def test_damage_is_named(saved):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"format": 99}, "upgrade"), ({"facts": {}}, "facts.baseline"), ({"files": {}}, "lacks")],
+    [
+        ({"format": 99}, "upgrade"),
+        ({"facts": {}}, "facts.baseline"),
+        ({"files": {}, "checksum": None}, "lacks"),
+    ],
 )
 def test_a_manifest_that_cannot_be_used(saved, change, message):
     manifest = saved / "model.json"

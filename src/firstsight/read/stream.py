@@ -22,7 +22,8 @@ MAX_LINE = 1_000_000
 MOST_EMPTY = 2_000_000
 """Empty lines together. A spreadsheet may save half as many."""
 _HEAD = 1 << 18
-_BLOCK = 8 << 20  # larger blocks are slower: each is given fresh pages of memory
+_BLOCK = 16 << 20  # larger blocks are slower: each is given fresh pages of memory
+_CACHED = 1 << 20
 _STEP = 1 << 16  # the most that is lost before the cut in a compressed file
 
 
@@ -36,7 +37,8 @@ def occurrences(data: bytes, character: str) -> int:
     """Several times faster than `bytes.count`."""
     codes, code = np.frombuffer(data, np.uint8), ord(character)
     return sum(
-        int(np.count_nonzero(codes[at : at + _HEAD] == code)) for at in range(0, len(codes), _HEAD)
+        int(np.count_nonzero(codes[at : at + _CACHED] == code))
+        for at in range(0, len(codes), _CACHED)
     )
 
 
