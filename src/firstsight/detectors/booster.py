@@ -69,6 +69,7 @@ class _Block:
             for split in tree.splits:
                 splits[split.column].append((number, split))
         self._columns = {column: self._column(on_it) for column, on_it in splits.items()}
+        self._factors = np.random.default_rng(0).integers(-(2**63), 2**63, len(splits))
 
     def _column(self, splits: list[tuple[int, _Split]]) -> _Column:
         edges = np.unique(np.concatenate([*(s.edges() for _, s in splits), [np.inf, np.nan]]))
@@ -80,18 +81,26 @@ class _Block:
         return _Column(edges, masks)
 
     def scores(self, values: Matrix) -> Floats:
-        ranges = [
-            (masks, edges.searchsorted(values[:, at]))
-            for at, (edges, masks) in self._columns.items()
-        ]
-        scores = np.empty(len(values))
-        for first in range(0, len(values), _BLOCK_ROWS):
-            rows = slice(first, first + _BLOCK_ROWS)
-            reached = np.tile(self._everything, (len(scores[rows]), 1, 1))
-            for masks, which in ranges:
-                reached &= masks.take(which[rows], 0)
-            scores[rows] = self._leaves.take(self._firsts + _first_bit(reached)).sum(1)
-        return scores
+        ranges = [edges.searchsorted(values[:, at]) for at, (edges, _) in self._columns.items()]
+        if len(values) <= _BLOCK_ROWS:
+            return self._sums(ranges, len(values))
+        # Rows in the same ranges have the same score, and in traffic most rows have a twin.
+        hashes = np.zeros(len(values), np.int64)
+        for which, factor in zip(ranges, self._factors, strict=True):
+            hashes += which * factor
+        distinct, twin = np.unique(hashes, return_inverse=True)
+        one = np.empty(len(distinct), np.intp)
+        one[twin] = np.arange(len(values))
+        ranges = [which[one] for which in ranges]
+        blocks = (slice(at, at + _BLOCK_ROWS) for at in range(0, len(one), _BLOCK_ROWS))
+        sums = [self._sums([which[rows] for which in ranges], len(one[rows])) for rows in blocks]
+        return np.concatenate(sums)[twin]
+
+    def _sums(self, ranges: list[Array], rows: int) -> Floats:
+        reached = np.tile(self._everything, (rows, 1, 1))
+        for (_, masks), which in zip(self._columns.values(), ranges, strict=True):
+            reached &= masks.take(which, 0)
+        return self._leaves.take(self._firsts + _first_bit(reached)).sum(1)
 
 
 class Booster:

@@ -34,7 +34,7 @@ def encode(frame: pl.DataFrame, columns: Sequence[Column], sequence: str | None 
             f"lacks {words.count(len(absent), 'column')} that the model learnt from: "
             + words.listing(absent)
         )
-    values = np.empty((len(frame), len(columns)), np.float32)
+    values = np.empty((len(frame), len(columns)), np.float32, order="F" if sequence else "C")
     for at, column in enumerate(columns):
         cells = frame[column.name]
         if column.levels is None:

@@ -76,8 +76,10 @@ class Habits:
 
 def _described(conversations: pl.DataFrame) -> pl.DataFrame:
     """Add what the habits are grouped by: the port's band, and the peer's /24 or /48."""
-    number = pl.lit(addresses.numbers(conversations["peer_ip"]))
-    return conversations.with_columns(HIGH, neighbours=addresses.prefix(number, 24, 48))
+    distinct = conversations["peer_ip"].unique()
+    ranges = pl.select(addresses.prefix(pl.lit(addresses.numbers(distinct)), 24, 48).hash())
+    neighbours = c("peer_ip").replace_strict(distinct, ranges.to_series(), return_dtype=pl.UInt64)
+    return conversations.with_columns(HIGH, neighbours=neighbours)
 
 
 def _keys(*groups: Keys) -> list[pl.Expr]:
