@@ -96,7 +96,7 @@ def table(detectors: tuple[str, ...], batches: tuple[int, ...] = ()) -> dict[str
 
 def weeks() -> dict[str, list[Way]]:
     """A model of the baseline judges more and more weeks, and then they are learnt themselves."""
-    files = {n: " ".join(f"{{folder}}/exam-{week}.log" for week in range(n)) for n in (1, 4, 10)}
+    files = {n: " ".join(f"{{folder}}/exam-{week}.log" for week in range(n)) for n in (2, 10)}
     return {"`learn`, the baseline": [Way(LEARN.command)]} | {
         f"`{command}`, {5 * n} million": [Way(f"firstsight {command} {names} --model model")]
         for command in ("detect", "learn")
@@ -191,6 +191,9 @@ CASES = {
     "log-machines": Case(
         "Zeek log, 5 million flows tiled from real logs", "machines-5m", detection(ZAT), True
     ),
+    "log-scattered": Case(
+        "Zeek log, 5 million flows drawn at random", "scattered-5m", detection(ZAT)
+    ),
     "log-small": Case("Zeek log, 10,000 simulated flows", "office-10k", LOG),
     "capture": Case("Capture, 3.5 million simulated packets", "capture-3m", CAPTURE),
     "capture-browsing": Case(
@@ -241,7 +244,7 @@ CASES = {
     "weeks": Case(
         "Up to 50 million flows of the simulated office", "office-50m", weeks(), default=False
     ),
-    "weeks-campus": Case(
-        "Up to 50 million flows tiled from CTU-13", "campus-50m", weeks(), True, default=False
+    "weeks-scattered": Case(
+        "Up to 50 million flows drawn at random", "scattered-50m", weeks(), default=False
     ),
 }

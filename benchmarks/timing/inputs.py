@@ -68,12 +68,12 @@ def copies(flows: pl.DataFrame, home: str, count: int) -> pl.DataFrame:
     return tiles.with_columns(c("start") + pl.duration(minutes="n"), **moved)
 
 
-def tiled(folder: Path, baseline: pl.DataFrame, exam: pl.DataFrame, home: str, weeks: int) -> None:
+def tiled(folder: Path, baseline: pl.DataFrame, exam: pl.DataFrame, home: str) -> None:
     count = FLOWS // len(exam) + 1
-    write_logs(folder, copies(baseline, home, count), copies(exam, home, count).head(FLOWS), weeks)
+    write_logs(folder, copies(baseline, home, count), copies(exam, home, count).head(FLOWS), 1)
 
 
-def campus(folder, data, weeks=1):
+def campus(folder, data):
     """CTU-13's Argus flows as a Zeek log. Argus gave packets only in total, so they are halved."""
     flows = read(next((data / "flows/ctu-13").iterdir()))
     flows = flows.filter(c("protocol").is_in(["tcp", "udp", "icmp"])).with_columns(
@@ -83,7 +83,7 @@ def campus(folder, data, weeks=1):
         src_payload="src_bytes",
         dst_payload="dst_bytes",
     )
-    tiled(folder, hours(flows, 0, 2 / 3), hours(flows, 2 / 3, 3, 2 / 3), "147.32.", weeks)
+    tiled(folder, hours(flows, 0, 2 / 3), hours(flows, 2 / 3, 3, 2 / 3), "147.32.")
 
 
 def machines(folder, data):
@@ -92,7 +92,44 @@ def machines(folder, data):
     parts = [machine(log, f"192.168.9.{n}") for n, log in enumerate(logs, 1)]
     parts.append(machine(data / "flows/rita-vps/2024-04-19", "192.168.9.9", "64.225.56.201"))
     flows = pl.concat(parts).sort(c("start") + pl.duration(seconds=c("duration").fill_null(0)))
-    tiled(folder, hours(flows, 0, 8), hours(flows, 8, 24, 8), "192.168.", 1)
+    tiled(folder, hours(flows, 0, 8), hours(flows, 8, 24, 8), "192.168.")
+
+
+def scattered(folder, _, days=1):
+    """Flows drawn at random, so that most are a conversation of their own: the costliest kind."""
+
+    def day(number: int, count: int) -> pl.DataFrame:
+        random = np.random.default_rng(number)
+        drawn = pl.DataFrame(
+            {
+                "second": (20_000 + number + np.sort(random.random(count))) * 86_400,
+                "host": random.integers(0, 10_000, count),
+                "peer": random.zipf(1.1, count) % 200_000,
+                "src_port": random.integers(1024, 65_536, count),
+                "dst_port": random.choice([443] * 10 + [80] * 4 + [53] * 3 + [22, 25, 123], count),
+                "state": pl.Series(["SF"] * 18 + ["S0", "REJ"]).sample(
+                    count, with_replacement=True, seed=number
+                ),
+                "duration": random.exponential(2, count),
+                "src_payload": random.lognormal(6, 1.5, count).astype(int),
+                "dst_payload": random.lognormal(8, 2, count).astype(int),
+            }
+        )
+        flows = drawn.with_columns(
+            start=(c("second") * 1e6).cast(pl.Int64),
+            src_ip=dotted(0x0A_01_00_00 + c("host")),
+            dst_ip=dotted(0xF0_00_00_00 + c("peer") * 40_503 % 2**27),
+            protocol=pl.when(c("dst_port").is_in([53, 123]))
+            .then(pl.lit("udp"))
+            .otherwise(pl.lit("tcp")),
+            **{f"{end}_packets": c(f"{end}_payload") // 1000 + 2 for end in ("src", "dst")},
+            **{f"{end}_bytes": c(f"{end}_payload") + 100 for end in ("src", "dst")},
+        )
+        return conform(flows)
+
+    write_log(day(0, FLOWS), folder / "baseline.log")
+    for number in range(days):
+        write_log(day(1 + number, FLOWS), folder / f"exam-{number}.log")
 
 
 def scan(folder, _):
@@ -151,8 +188,9 @@ MAKERS = {
     "office-5m": partial(office, hosts=1200, days=7, flows=FLOWS),
     "office-50m": partial(office, hosts=1200, days=7, flows=FLOWS, weeks=10),
     "campus-5m": campus,
-    "campus-50m": partial(campus, weeks=10),
     "machines-5m": machines,
+    "scattered-5m": scattered,
+    "scattered-50m": partial(scattered, days=10),
     "scan-10m": scan,
     "capture-4k": partial(capture, baseline=1, exam=1),
     "capture-3m": partial(capture, baseline=2_000_000, exam=PACKETS),
