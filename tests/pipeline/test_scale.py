@@ -100,3 +100,19 @@ def test_too_much_evidence_costs_the_vast_incident_its_count_only(
     assert 0 < sum(cut) < len(cut)
     request.getfixturevalue("small_parts")
     assert firstsight.detect(exam, office_model, reading=SMALL_CHUNKS) == capped
+
+
+@pytest.mark.parametrize("condition", ["port = 23", 'kind = "scan"'])
+def test_a_vast_scan_that_is_allowed_hides_nothing_else_of_its_host(
+    office_model, monkeypatch, tmp_path, condition
+):
+    peers = [f"198.18.{n // 250}.{n % 250}" for n in range(5000)]
+    scan = flows(np.arange(5000) / 10, src_ip="10.20.7.7", dst_ip=peers, dst_port=23, state="S0")
+    beacon = flows(np.arange(40) * 600, src_ip="10.20.7.7", dst_port=4444)
+    exam, allow = pl.concat([scan, beacon]), tmp_path / "allow.toml"
+    allow.write_text(f'[[allow]]\nreason = "our scanner"\n{condition}\n')
+    whole = firstsight.detect(exam, office_model, allow)
+    monkeypatch.setattr(evidence, "MOST_EVIDENCE", 1000)
+    capped = firstsight.detect(exam, office_model, allow)
+    assert [incident.kind for incident in whole.incidents] == ["beacon"]
+    assert (capped.incidents, capped.silenced) == (whole.incidents, whole.silenced)

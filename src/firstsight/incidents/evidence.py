@@ -39,8 +39,8 @@ COUNTED = ("window", "mark", "kind", "score", "flows")
 _DETAILS = (
     *SEEN, "key", "mark", "window", "host", "peer", "port", "host_ip", "peer_ip", "host_name",
     "peer_name", "first", "last", "failed", "dead", "asked", "period", "crowd", "new_peers",
-    "new_ports", "own_peers", "host_peers", "peer_hosts", "pair_services", "service_hosts",
-    "band_sweep", "usual_sweep", "strongest", "score",
+    "dead_peers", "new_ports", "own_peers", "host_peers", "peer_hosts", "pair_services",
+    "service_hosts", "band_sweep", "usual_sweep", "strongest", "score",
 )  # fmt: skip
 """With what was expected, all that an incident says of a conversation."""
 
@@ -71,7 +71,7 @@ def evidence_of(scored: pl.DataFrame, floor: float) -> pl.DataFrame:
     sampled = pl.len().over("host_day") >= tally.MOST_CONVERSATIONS
     theirs = inbound & (c("kind") != "fan-in")
     return apart(
-        scored.select(*_DETAILS, "dead_peers", "^expected_.*$", sampled=sampled)
+        scored.select(*_DETAILS, "^expected_.*$", sampled=sampled)
         .filter(c("score") > floor)
         .with_columns(kind=kind, service=SERVICE)
         .with_columns(dst_port=pl.when(c("protocol") != "icmp").then(_PORT))
@@ -102,7 +102,9 @@ class Gathered(NamedTuple):
         """Each of `parts` holds whole days of whole hosts. The rest is split at `threshold`."""
         rest: list[pl.DataFrame] = []
         # A host's strongest conversations speak for it, so that no vast scan crowds others out.
-        place = c("score").rank("ordinal", descending=True).over("host_day", "door")
+        # Each mark and kind has its own, as an allow-list may yet silence the rest.
+        alike = key_of("host_day", "door", "mark", "kind")
+        place = c("score").rank("ordinal", descending=True).over(alike)
         stays = c("claim") >= c("claim").top_k(MOST_EVIDENCE).min()
 
         def strongest(evidence: pl.DataFrame) -> pl.DataFrame:
@@ -110,7 +112,7 @@ class Gathered(NamedTuple):
             sums = left.group_by("window", "mark", "kind", above=c("score") > threshold)
             rest.append(sums.agg(c("score").max(), c("flows").sum()).drop("above"))
             tells = c("margin") >= TELLING * c("margin").max()
-            cut = (tells & ~c("kept")).any().over("host_day", "door")
+            cut = (tells & ~c("kept")).any().over(alike)
             evidence = evidence.with_columns(kept=kept)
             return evidence.with_columns(sampled=c("sampled") | cut).filter(kept).drop("kept")
 
