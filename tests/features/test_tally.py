@@ -36,6 +36,19 @@ def test_direction(src, dst, direction, host):
     assert talk.select("direction", "host").row(0) == (direction, host)
 
 
+def test_counts_whose_sum_overflows_still_have_a_size():
+    talk = summary(tally(flows([0], src_bytes=2**62, dst_bytes=2**62)))
+    assert talk["size"].item() == round(64 * np.log(2.0**63))
+
+
+def test_a_host_that_is_sampled_on_many_days_is_named_once(monkeypatch, caplog):
+    monkeypatch.setattr(tally_module, "MOST_CONVERSATIONS", 10)
+    monkeypatch.setattr(tally_module, "PART_ROWS", 10)
+    days = (flows(np.arange(30) + day * 86_400, dst_port=np.arange(30)) for day in range(5))
+    assert len(conversations(tally(*days))) == 50
+    assert caplog.text.count("10.0.0.7 had 10 conversations or more") == 1
+
+
 def test_a_connection_logged_from_its_server_is_turned_round():
     talk = flows([0], src_ip="203.0.113.9", src_port=443, dst_ip="10.0.0.7", dst_port=51000)
     row = summary(tally(talk.with_columns(state=pl.lit("OTH")))).row(0, named=True)

@@ -141,10 +141,13 @@ class Tally:
         for timing in workers.map(rhythm, ticks):
             timings.append(timing)
         timings.settle()
+        sampled: set[str] = set()
         for run in self._totals.runs(PART_ROWS):
             totals = folded(self._followed(run), merged, 2 * PART_ROWS)
-            _say_who_was_sampled(totals, self._limits[run])
+            full = pl.Series(list(self._limits[run]), dtype=pl.UInt64).implode()
+            sampled.update(totals["host"].filter(totals["host_day"].is_in(full)).unique())
             yield Part(totals, pl.concat(timings.read(run)).drop("shard"))
+        _say_who_was_sampled(sampled)
 
     def _followed(self, run: range, *columns: str) -> Iterator[pl.DataFrame]:
         """The totals of conversations that are not evicted. Eviction goes by keys alone."""
@@ -173,9 +176,8 @@ def _lowest(keys: pl.DataFrame) -> pl.DataFrame:
     return lowest.explode("key").select(keys.columns)
 
 
-def _say_who_was_sampled(totals: pl.DataFrame, limits: dict[int, int]) -> None:
-    sampled = totals["host_day"].is_in(pl.Series(list(limits), dtype=pl.UInt64).implode())
-    for host in totals["host"].filter(sampled).unique().sort():
+def _say_who_was_sampled(hosts: set[str]) -> None:
+    for host in sorted(hosts):
         log.warning(
             "%s had %s or more in a day. Only that many are followed; its counts are lower bounds.",
             host,

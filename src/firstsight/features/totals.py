@@ -23,7 +23,8 @@ _MAXIMA = ("last", "longest", *OTHER_ADDRESSES, "host_name", "peer_name")
 
 def totals_of(flows: pl.DataFrame) -> pl.DataFrame:
     """One row for each `key` among flows from `keys.keyed`."""
-    size = (c("bytes").fill_null(0).log1p() * SIZE_STEPS).round().cast(pl.Int64)
+    both_ways = c("bytes").fill_null(0).reinterpret(signed=False)  # two vast counts overflow
+    size = (both_ways.log1p() * SIZE_STEPS).round().cast(pl.Int64)
     asks = c("asked").is_not_null()
     one_bit = pl.lit(2, pl.UInt64).pow((c("query").hash() % 64).cast(pl.UInt32))
     each = flows.lazy().select(
