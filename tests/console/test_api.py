@@ -138,6 +138,12 @@ def test_a_table_is_judged_by_its_model_or_by_itself(examine, use_model, table_m
     assert {3000, 3001, 3002} <= {row for incident in found for row in incident["rows"]}
 
 
+def test_an_upload_says_which_records_were_skipped(examine, use_model, table_model):
+    use_model(table_model)
+    notes = examine(table(100).write_csv() + "1,2\n")["notes"]
+    assert "Skipped 1 record" in " ".join(notes)
+
+
 def test_one_upload_runs_at_a_time(client, app):
     app.state.job = Job(name="earlier", state="working")
     assert client.post("/api/upload", content=b"x").status_code == 409

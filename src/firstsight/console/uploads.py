@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import threading
+from contextvars import ContextVar
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Literal
@@ -92,16 +93,16 @@ async def upload(request: Request, site: Served, given: Annotated[Upload, Query(
     return job
 
 
-class _Notes(logging.Handler):
-    """Keeps what the pipeline says in this thread, such as that some lines were skipped."""
+_notes: ContextVar[list[str]] = ContextVar("notes")
+"""Of the upload's thread, and of the threads that read and score for it."""
 
-    def __init__(self, notes: list[str]) -> None:
-        super().__init__()
-        self._notes, self._thread = notes, threading.get_ident()
+
+class _Notes(logging.Handler):
+    """Keeps what the pipeline says of an upload, such as that some lines were skipped."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.thread == self._thread and len(self._notes) < MOST_NOTES:
-            self._notes.append(record.getMessage())
+        if len(notes := _notes.get([])) < MOST_NOTES:
+            notes.append(record.getMessage())
 
 
 def _work(site: Site, job: Job, given: Upload, folder: TemporaryDirectory[str]) -> None:
@@ -113,7 +114,8 @@ def _work(site: Site, job: Job, given: Upload, folder: TemporaryDirectory[str]) 
     def tell(status: str) -> None:
         job.status = renamed(status)
 
-    logging.getLogger("firstsight").addHandler(heard := _Notes(notes))
+    _notes.set(notes)
+    logging.getLogger("firstsight").addHandler(heard := _Notes())
     try:
         with folder, site.alone(patience=-1), progress.listening(tell):
             found = _examine(site, file, given)
