@@ -1,9 +1,11 @@
 """Chunks of rows as a CSV, Parquet or JSON-lines file, without holding them all."""
 
+import io
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from queue import Full, Queue
@@ -15,6 +17,9 @@ from polars.io.plugins import register_io_source
 from firstsight.errors import InputError
 from firstsight.files import replacing
 from firstsight.read.csv_table import FORMULA
+
+_SLICE = 8_000
+"""Rows spelt at once. The text of a whole chunk would be given fresh pages of memory each time."""
 
 
 def write(chunks: Iterable[pl.DataFrame], target: Path | str) -> int:
@@ -43,9 +48,14 @@ def write(chunks: Iterable[pl.DataFrame], target: Path | str) -> int:
     return rows
 
 
-def _with_iso_times(chunk: pl.DataFrame) -> pl.DataFrame:
-    utc = pl.selectors.datetime().dt.convert_time_zone("UTC")
-    return chunk.with_columns(utc.dt.to_string("%Y-%m-%dT%H:%M:%S%.6fZ"))
+def _as_text(
+    chunk: pl.DataFrame, spell: Callable[[pl.DataFrame, io.BytesIO], object], file: IO[bytes]
+) -> None:
+    """Python writes the file, since Polars would hide a closed pipe or a full disk's errno."""
+    utc = pl.selectors.datetime().dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    for rows in chunk.with_columns(utc.dt.to_string("%Y-%m-%dT%H:%M:%S%.6fZ")).iter_slices(_SLICE):
+        spell(rows, text := io.BytesIO())
+        file.write(text.getbuffer())
 
 
 def _defused(text: pl.Expr) -> pl.Expr:
@@ -61,12 +71,12 @@ def _csv(chunks: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
             header = pl.DataFrame({"name": chunk.columns}).select(_defused(pl.col("name")))
             file.write(header.transpose().write_csv(include_header=False).encode())
         safe = chunk.with_columns(_defused(texts.cast(pl.String)).name.keep())
-        file.write(_with_iso_times(safe).write_csv(include_header=False).encode())
+        _as_text(safe, partial(pl.DataFrame.write_csv, include_header=False), file)
 
 
 def _jsonl(chunks: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
     for chunk in chunks:
-        file.write(_with_iso_times(chunk).write_ndjson().encode())
+        _as_text(chunk, pl.DataFrame.write_ndjson, file)
 
 
 def _parquet(chunks: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
