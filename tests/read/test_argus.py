@@ -2,6 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from firstsight.errors import InputError
+
 HEADER = "StartTime,Dur,Proto,SrcAddr,Sport,Dir,DstAddr,Dport,State,TotPkts,TotBytes,SrcBytes\n"
 
 
@@ -58,6 +60,13 @@ def test_a_wrong_port_is_named(read, caplog):
     assert read(HEADER + record() + record(dport="no-such-port") + record("man")).height == 1
     assert "line 3 ('no-such-port')" in caplog.text
     assert "status records, passed over: 1" in caplog.text
+
+
+def test_times_without_a_date_are_told_how_to_get_one(read):
+    undated = record().removeprefix("2011/08/16 ")
+    with pytest.raises(InputError, match=r"line 2: '10:01:46.972101' has no date.*`ra -u`"):
+        read(HEADER + undated * 3)
+    assert read(HEADER + undated + record() * 2).height == 2
 
 
 def test_saved_by_a_spreadsheet(read):

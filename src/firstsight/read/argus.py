@@ -7,7 +7,7 @@ import polars as pl
 
 from firstsight.read import cells, names, numbers, table, tcp_flags
 from firstsight.read.format import Reader
-from firstsight.read.job import LINE, Job
+from firstsight.read.job import LINE, Job, shown
 from firstsight.read.layout import find_layout
 from firstsight.read.stream import Stream
 
@@ -36,10 +36,19 @@ def recognise(stream: Stream) -> Reader | None:
 
 
 def _read(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
-    for chunk in table.delimited_flows(stream, job, _FIELDS, "argus", translate):
+    for chunk in table.delimited_flows(stream, job, _FIELDS, "argus", _dated):
         if not job.options.as_table:
             chunk = chunk.with_columns(map(_rest, ("packets", "bytes"))).with_columns(_ip_bytes())
         yield chunk
+
+
+def _dated(found: pl.DataFrame, job: Job) -> pl.DataFrame:
+    """Left to itself, `ra` prints only the time of day."""
+    first = found["start"].head(100)
+    if not job.kept and first.count() and first.str.contains(r"^ *\d\d:\d\d:[\d.]+ *$").all():
+        cause = f"{shown(first[0])} has no date; print the records again with `ra -u`"
+        raise job.error(cause, found[LINE][0])
+    return translate(found, job)
 
 
 def _ip_bytes() -> list[pl.Expr]:
