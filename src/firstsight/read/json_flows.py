@@ -21,13 +21,12 @@ def recognise(stream: Stream) -> Reader | None:
 
 
 def _keys(stream: Stream) -> list[str]:
-    keys = dict.fromkeys(key for record in json_lines.first_records(stream) for key in record)
-    return [key for key in keys if names.distinct([key]) == [key]]
+    return json_lines.keys_of(json_lines.first_records(stream))
 
 
 def _read(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
     keys = _keys(stream)
     check_width(job.file, len(keys))
-    types = dict.fromkeys(keys, pl.String())
+    types = json_lines.texts(*keys)
     batches = (json_lines.objects(b, types, job) for b in stream.blocks(job.options.chunk_bytes))
     return table.typed(batches, job) if job.options.as_table else frames.flows(batches, job)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from firstsight.read import names
 from firstsight.read.job import LINE, Job
 from firstsight.read.stream import Block, Stream
 
@@ -25,6 +26,16 @@ def first_records(stream: Stream) -> list[dict[str, Any]]:
             except (ValueError, RecursionError):
                 continue
     return records
+
+
+def keys_of(records: list[dict[str, Any]]) -> list[str]:
+    """Those that can name a column as they are, in the order in which they come."""
+    keys = dict.fromkeys(key for record in records for key in record)
+    return [key for key in keys if names.distinct([key]) == [key]]
+
+
+def texts(*keys: str) -> dict[str, pl.DataType]:
+    return dict.fromkeys(keys, pl.String())
 
 
 def objects(block: Block, types: Types, job: Job) -> pl.DataFrame:

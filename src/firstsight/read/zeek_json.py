@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from firstsight.read import cells, json_lines, names, table, zeek
+from firstsight.read import cells, json_lines, table, zeek
 from firstsight.read.format import Reader
 from firstsight.read.hostnames import zeek_logs
 from firstsight.read.job import LINE, Job
@@ -26,9 +26,8 @@ def recognise(stream: Stream) -> Reader | None:
 def _survey(stream: Stream) -> tuple[list[str], list[str]]:
     """The keys and `_path`s of the first records. Zeek leaves a field out where it is unset."""
     records = json_lines.first_records(stream)
-    keys = dict.fromkeys(key for record in records for key in record)
     paths = {path for record in records if isinstance(path := record.get("_path"), str)}
-    return [key for key in keys if names.distinct([key]) == [key]], [ascii(p)[1:-1] for p in paths]
+    return json_lines.keys_of(records), [ascii(p)[1:-1] for p in paths]
 
 
 def _read(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
@@ -36,7 +35,7 @@ def _read(stream: Stream, job: Job) -> Iterator[pl.DataFrame]:
     check_width(job.file, len(keys))
     blocks = stream.blocks(job.options.chunk_bytes)
     if job.options.as_table:
-        texts = dict.fromkeys(keys, pl.String())
+        texts = json_lines.texts(*keys)
         yield from table.typed((json_lines.objects(block, texts, job) for block in blocks), job)
         return
     fields = zeek.fields(keys)
@@ -72,4 +71,4 @@ def _learn(stream: Stream, job: Job) -> None:
 
 
 def _name_cells(block: Block, job: Job) -> pl.DataFrame:
-    return json_lines.objects(block, dict.fromkeys(zeek_logs.KEYS, pl.String()), job)
+    return json_lines.objects(block, json_lines.texts(*zeek_logs.KEYS), job)

@@ -4,26 +4,22 @@ import polars as pl
 
 from firstsight.read.hostnames import facts
 from firstsight.read.job import LINE, Job
+from firstsight.read.json_lines import texts
 from firstsight.read.times import Clock
-
-
-def _texts(*keys: str) -> dict[str, pl.DataType]:
-    return dict.fromkeys(keys, pl.String())
-
 
 TYPES: dict[str, pl.DataType] = {
     "dns": pl.Struct(
-        _texts("type", "id", "rrname", "rrtype", "rdata")
+        texts("type", "id", "rrname", "rrtype", "rdata")
         | {
-            "queries": pl.List(pl.Struct(_texts("rrname"))),
-            "answers": pl.List(pl.Struct(_texts("rrtype", "rdata"))),
+            "queries": pl.List(pl.Struct(texts("rrname"))),
+            "answers": pl.List(pl.Struct(texts("rrtype", "rdata"))),
             "grouped": pl.Struct(dict.fromkeys(["A", "AAAA"], pl.List(pl.String))),
         }
     ),
-    "tls": pl.Struct(_texts("sni")),
-    "quic": pl.Struct(_texts("sni")),
-    "http": pl.Struct(_texts("hostname")),
-    "dhcp": pl.Struct(_texts("dhcp_type", "client_mac", "assigned_ip", "hostname", "lease_time")),
+    "tls": pl.Struct(texts("sni")),
+    "quic": pl.Struct(texts("sni")),
+    "http": pl.Struct(texts("hostname")),
+    "dhcp": pl.Struct(texts("dhcp_type", "client_mac", "assigned_ip", "hostname", "lease_time")),
 }
 _TOPICS = {"dns": "dns", "tls": "server", "quic": "server", "http": "server", "dhcp": "lease"}
 _OF_ADDRESSES = ["A", "AAAA"]

@@ -13,10 +13,10 @@ from firstsight.read.live import lines
 from firstsight.read.live.lines import Batch, Lines
 from firstsight.read.options import ReadOptions
 from firstsight.read.stream import MAX_LINE, Stream
+from firstsight.read.unpacking import COMPRESSED
 from firstsight.words import printable
 
 _STEP = 1 << 16
-_PACKED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 
 
 class Pipe:
@@ -55,7 +55,7 @@ class Pipe:
         try:
             number = os.dup(0) if self._given == "-" else os.open(self._given, os.O_RDONLY)
             with io.BufferedReader(io.FileIO(number), _STEP) as raw:
-                if lines.is_binary(head := raw.peek()) or head.startswith(_PACKED):
+                if lines.is_binary(head := raw.peek()) or head.startswith(COMPRESSED):
                     self._queue.maxsize = 4
                     for flows in lines.whole(Stream(self._given, self._options, raw), Book()):
                         self._queue.put(flows)

@@ -7,6 +7,7 @@ import polars as pl
 from firstsight.read import json_lines
 from firstsight.read.hostnames.eve_events import times
 from firstsight.read.job import LINE, Job
+from firstsight.read.json_lines import texts
 from firstsight.read.stream import Block
 from firstsight.read.times import Clock
 
@@ -26,24 +27,18 @@ _FAST_LOG = (
     r"\[\*\*\] \[[\d:]+\] (?<what>.*?) \[\*\*\].*\[Priority: (?<severity>\d+)\] "
     r"\{(?<protocol>[\w-]+)\} (?<src>\S+) -> (?<dst>\S+)"
 )
-
-
-def _texts(*keys: str) -> dict[str, pl.DataType]:
-    return dict.fromkeys(keys, _TEXT)
-
-
 _RATING = pl.Struct({"signature_severity": pl.List(_TEXT)})
 _EVE = {
-    **_texts("timestamp", "event_type", "direction", "proto"),
-    **_texts("src_ip", "dest_ip", "src_port", "dest_port"),
-    "flow": pl.Struct(_texts("start")),
-    "alert": pl.Struct({**_texts("signature", "severity"), "metadata": _RATING}),
+    **texts("timestamp", "event_type", "direction", "proto"),
+    **texts("src_ip", "dest_ip", "src_port", "dest_port"),
+    "flow": pl.Struct(texts("start")),
+    "alert": pl.Struct({**texts("signature", "severity"), "metadata": _RATING}),
 }
 _WAZUH = {
-    **_texts("timestamp", "id", "full_log"),
-    "rule": pl.Struct({**_texts("level", "description"), "groups": pl.List(_TEXT)}),
-    "agent": pl.Struct(_texts("name", "ip")),
-    "data": pl.Struct({**_EVE, **_texts("srcip", "dstip", "srcport", "dstport", "protocol")}),
+    **texts("timestamp", "id", "full_log"),
+    "rule": pl.Struct({**texts("level", "description"), "groups": pl.List(_TEXT)}),
+    "agent": pl.Struct(texts("name", "ip")),
+    "data": pl.Struct({**_EVE, **texts("srcip", "dstip", "srcport", "dstport", "protocol")}),
 }
 
 c = pl.col
@@ -150,10 +145,10 @@ def _typed(found: pl.DataFrame, job: Job) -> pl.DataFrame:
     return typed.filter(whole).select(c(name).cast(dtype) for name, dtype in ALERTS.items())
 
 
-def _addresses(texts: pl.Series) -> pl.Series:
-    distinct = texts.drop_nulls().unique()
+def _addresses(written: pl.Series) -> pl.Series:
+    distinct = written.drop_nulls().unique()
     spelt = pl.Series([_address(text) for text in distinct], dtype=_TEXT)
-    return texts.replace_strict(distinct, spelt, default=None, return_dtype=_TEXT)
+    return written.replace_strict(distinct, spelt, default=None, return_dtype=_TEXT)
 
 
 def _address(text: str) -> str | None:
