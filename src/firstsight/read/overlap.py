@@ -9,12 +9,18 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-_SECOND = 1_000_000
-TOLERANCE = 2 * _SECOND
+SECOND = 1_000_000
+TOLERANCE = 2 * SECOND
 """Between two sensors' starts of one flow: a second for whole-second times, and one for skew."""
-_EDGE = 600 * _SECOND  # a sensor may write a flow this long after its end
+_EDGE = 600 * SECOND  # a sensor may write a flow this long after its end
 SPREAD = 30  # retries around a rotation start in fewer distinct seconds than this
 _PRINT = np.dtype([("key", "u8"), ("id", "u8"), ("start", "i8"), ("end", "i8")])
+
+END_TOGETHER = (pl.col("end") - pl.col("end_right")).abs() <= TOLERANCE
+SAME_RECORD = (pl.col("start") == pl.col("start_right")) & (
+    (pl.col("start") % SECOND != 0) | (pl.col("id") == pl.col("id_right"))
+)
+"""Of what `paired` gives. Starts in whole seconds may agree by chance, so the ids must too."""
 
 
 @dataclass(eq=False)
@@ -106,19 +112,16 @@ class Overlap:
 
     def _weigh(self, other: _File, pairs: pl.DataFrame) -> None:
         """Note whether `other` ran alongside this file, or may only be its sensor's last log."""
-        start, end = pl.col("start_right"), pl.col("end_right")
+        end = pl.col("end_right")
         edge = min(_EDGE, (other.last_end - other.first_end) // 4)
-        agreeing = pairs.filter((pl.col("end") - end).abs() <= TOLERANCE)
+        agreeing = pairs.filter(END_TOGETHER)
         seconds = self._file.seconds.setdefault(other, set())
-        seconds.update((agreeing["start"] // _SECOND).unique().head(SPREAD))
-        same = (pl.col("start") == start) & (
-            (start % _SECOND != 0) | (pl.col("id") == pl.col("id_right"))
-        )
+        seconds.update((agreeing["start"] // SECOND).unique().head(SPREAD))
         inside = end.is_between(other.first_end + edge, other.last_end - edge, closed="none")
         if (
             other.sensor != self._file.sensor
             or len(seconds) >= SPREAD
-            or agreeing.select((same | inside).any()).item()
+            or agreeing.select((SAME_RECORD | inside).any()).item()
         ):
             self._file.alongside.add(other)
 
@@ -138,7 +141,7 @@ def prints_of(flows: pl.DataFrame) -> NDArray[np.void]:
         key=(src + dst) ^ pl.col("protocol").hash(),
         id=pl.col("id").hash(),
         start=start,
-        end=start + (pl.col("duration").fill_null(0).clip(0, 1e9) * _SECOND).cast(pl.Int64),
+        end=start + (pl.col("duration").fill_null(0).clip(0, 1e9) * SECOND).cast(pl.Int64),
     )
     prints = np.empty(flows.height, _PRINT)
     for column in columns:

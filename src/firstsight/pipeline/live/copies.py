@@ -10,18 +10,22 @@ import polars as pl
 
 from firstsight.features.keys import WINDOW_US, day_of
 from firstsight.read.live.rotation import series
-from firstsight.read.overlap import SPREAD, TOLERANCE, paired, prints_of
+from firstsight.read.overlap import (
+    END_TOGETHER,
+    SAME_RECORD,
+    SECOND,
+    SPREAD,
+    TOLERANCE,
+    paired,
+    prints_of,
+)
 from firstsight.schema import FLOW
 from firstsight.store import Store
 
 HELD_DAYS = 3
-_SECOND = 1_000_000
 _PRINTED = ("start", "duration", "id", "protocol", "src_ip", "src_port", "dst_ip", "dst_port")
 
 c = pl.col
-_SAME = (c("start") == c("start_right")) & (
-    (c("start") % _SECOND != 0) | (c("id") == c("id_right"))
-)
 
 
 class Copies:
@@ -75,15 +79,15 @@ class Copies:
         A flow or its retry may straddle a rotation, so within a series closeness is not enough.
         """
         names = pl.Series(list(self._files[day]), dtype=pl.String)
-        agreeing, found = pairs.filter((c("end") - c("end_right")).abs() <= TOLERANCE), []
+        agreeing, found = pairs.filter(END_TOGETHER), []
         names = names.filter(names.hash().is_in(pairs["file_right"].implode()))
         for other, hashed in zip(names, names.hash(), strict=True):
             if series(other) != series(name):
                 found.append(hashed)
             elif len(shared := agreeing.filter(c("file_right") == hashed)):
                 seconds = self._seconds[day, frozenset([name, other])]
-                seconds.update((shared["start"] // _SECOND).unique().head(SPREAD - len(seconds)))
-                if len(seconds) == SPREAD or len(shared.filter(_SAME)):
+                seconds.update((shared["start"] // SECOND).unique().head(SPREAD - len(seconds)))
+                if len(seconds) == SPREAD or len(shared.filter(SAME_RECORD)):
                     found.append(hashed)
         return pl.Series(found, dtype=pl.UInt64).implode()
 
