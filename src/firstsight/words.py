@@ -38,6 +38,12 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def shortened(text: str, longest: int) -> str:
+    """`printable`, and cut to at most `longest` characters."""
+    text = printable(text)
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
+
+
 def first_fault(
     faults: Iterable[Mapping[str, Any]], keys: Iterable[str] = ()
 ) -> tuple[tuple[int | str, ...], str]:

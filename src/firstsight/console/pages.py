@@ -19,9 +19,10 @@ from firstsight.defence.knowledge import Outcome
 from firstsight.incidents import captions
 from firstsight.incidents.evidence import KINDS
 from firstsight.incidents.incident import Incident
-from firstsight.incidents.page import COLOURS
+from firstsight.incidents.page import COLOURS, templates
 from firstsight.incidents.report import GREY, timeline_bars
 from firstsight.lab import defence_report
+from firstsight.pipeline.continuing import day_at
 from firstsight.pipeline.verdicts import scopes
 from firstsight.store.incidents import Status
 
@@ -30,14 +31,7 @@ router = APIRouter(include_in_schema=False)
 
 @cache
 def _templates() -> jinja2.Environment:
-    made = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=lambda value: words.printable(value) if type(value) is str else value,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    made = templates(__package__)
     made.globals.update(words=words, captions=captions, bars=timeline_bars, scope=_scope)
     made.filters.update(
         colour=_colour,
@@ -105,7 +99,7 @@ def host(site: Served, store: Opened, host: str, day: date | None = None) -> HTM
     if day is None:
         ends = [entry.incident.end for entry in found.entries if entry.incident.end]
         stored = store.flows.days()
-        kept = [end for end in ends if (end.date() - traffic.EPOCH).days in stored]
+        kept = [end for end in ends if day_at(end) in stored]
         day = max(kept).date() if kept else None
     return render("host", day=traffic.host_day(site, store, host, day), queue=found)
 

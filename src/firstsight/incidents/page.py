@@ -15,6 +15,18 @@ from firstsight.files import replacing
 COLOURS = ("#d6453d", "#2f7ed8", "#d98408", "#8e5bd0", "#12998a", "#d04f9b", "#6f9a1f", "#a9744f")
 
 
+def templates(*packages: str) -> jinja2.Environment:
+    """The packages' `templates` folders. Every value is escaped, its control characters too."""
+    return jinja2.Environment(
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(name) for name in packages]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: words.printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+
 def write_page(
     path: Path, package: str, template: str, script: str | None, **values: object
 ) -> None:
@@ -23,15 +35,8 @@ def write_page(
     Both are in the `templates` folder of `package`.
     """
     scripts = _scripts(package, script) if script else []
-    templates = jinja2.Environment(
-        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(n) for n in (package, __package__)]),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=lambda value: words.printable(value) if type(value) is str else value,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    page = templates.get_template(template).render(
+    layout = templates(package, __package__).get_template(template)
+    page = layout.render(
         scripts=[Markup(script) for script in scripts],
         script_sources=Markup(" ".join(map(_digest, scripts)) or "'none'"),
         words=words,
@@ -43,9 +48,7 @@ def write_page(
 
 def label(text: str, longest: int) -> str:
     """Plotly reads some HTML in its labels, links included."""
-    text = words.printable(text)
-    cut = text if len(text) <= longest else f"{text[: longest - 1]}…"
-    return html.escape(cut, quote=False)
+    return html.escape(words.shortened(text, longest), quote=False)
 
 
 def _scripts(package: str, script: str) -> list[str]:

@@ -144,5 +144,4 @@ def _box(plan: Plan, state: int, x: float, y: float, marked: bool) -> str:
 
 
 def _text(text: str, longest: int = 600) -> str:
-    text = words.printable(text)
-    return str(escape(text if len(text) <= longest else f"{text[: longest - 1]}…"))
+    return str(escape(words.shortened(text, longest)))
