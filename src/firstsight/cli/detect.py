@@ -43,8 +43,7 @@ def detect(
     """List what is unusual, as ranked and explained incidents."""
     from firstsight.pipeline import detecting
 
-    others = [str(path) for path in (allow, network, knowledge, store, *(sensors or ())) if path]
-    options.keep_inputs([*inputs, *others], report)
+    options.keep_inputs([*inputs, allow, network, knowledge, store, *(sensors or ())], report)
     options.keep_inputs(inputs, store)
     chosen = options.learn_options(incidents_per_day=incidents_per_day, home=home, seed=seed)
     if knowledge and not (network and knowledge.is_file()):

@@ -87,7 +87,7 @@ def evaluate(
     from firstsight.lab import evaluation, terminal
     from firstsight.lab.evaluation.data import labels_of
 
-    options.keep_inputs([*inputs, *(test or ()), *(scores or ()), str(settings or "-")], report)
+    options.keep_inputs([*inputs, *(test or ()), *(scores or ()), settings], report)
     if (test_label or test_benign) and not test:
         raise typer.BadParameter("--test-label and --test-benign need --test")
     flags: dict[str, Any] = {

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -163,6 +163,11 @@ def _columns(pairs: list[str]) -> dict[str, str]:
     return columns
 
 
+def names(typed: list[str] | None) -> list[str]:
+    """Of an option that is repeated, or given with commas between."""
+    return [name.strip().lower() for each in typed or () for name in each.split(",")]
+
+
 def learn_options(
     preset: str | None = None, settings: Path | None = None, **given: Any
 ) -> "LearnOptions":
@@ -173,18 +178,16 @@ def learn_options(
     if settings:
         options = options.but(**LearnOptions.load(settings).model_dump(exclude_unset=True))
     if given.get("members"):
-        given["members"] = [
-            n.strip().lower() for typed in given["members"] for n in typed.split(",")
-        ]
+        given["members"] = names(given["members"])
     return options.but(**{name: value for name, value in given.items() if value is not None})
 
 
-def keep_inputs(inputs: list[str], output: str | Path | None) -> None:
+def keep_inputs(inputs: Iterable[str | Path | None], output: str | Path | None) -> None:
     """Before the work, refuse an output that cannot be written or that is also an input."""
     from firstsight.files import check_writable
 
     if output in (None, "-"):
         return
     check_writable(target := Path(output))
-    if target.is_file() and any(Path(i).exists() and target.samefile(i) for i in inputs):
+    if target.is_file() and any(i and Path(i).exists() and target.samefile(i) for i in inputs):
         raise InputError(target, "is also an input; write to another file")

@@ -43,9 +43,7 @@ def synthesize(
     for target in (output, report):
         options.keep_inputs(inputs, target)
     chosen = options.learn_options(label=label, benign=benign, seed=seed)
-    kinds = cast(
-        "list[Kind]", [n.strip().lower() for typed in kind or () for n in typed.split(",")]
-    )
+    kinds = cast("list[Kind]", options.names(kind))
     with working():
         reading = replace(reading, as_table=as_table)
         made = synthesis.synthesize(inputs, count, kinds, chosen, reading)

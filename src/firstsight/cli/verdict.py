@@ -45,8 +45,7 @@ def verdict(
 
     with screen.working(), Store(store, create=False) as opened:
         if incident and word:
-            facets = [facet for typed in scope or () for facet in typed.split(",")]
-            shown = [verdicts.judge(opened, incident, word, comment, facets)]
+            shown = [verdicts.judge(opened, incident, word, comment, options.names(scope))]
         else:
             shown = [verdicts.undo(opened, undo)] if undo else opened.verdicts.standing()
     print("\n".join(map(_line, shown)) or "No verdicts stand.")

@@ -49,8 +49,7 @@ def watch(
     """Follow growing logs, captures or a pipe, and keep their incidents up to date."""
     from firstsight.pipeline import live
 
-    others = [str(path) for path in (store, allow, network, *(sensors or ())) if path]
-    options.keep_inputs([*inputs, *others], jsonl)
+    options.keep_inputs([*inputs, store, allow, network, *(sensors or ())], jsonl)
     chosen = live.WatchOptions(
         allow=allow,
         sensors=sensors or (),

@@ -40,7 +40,7 @@ def init(
 
     if example and (inputs or nmap or feed or home):
         raise typer.BadParameter("takes no input, scan, feed or home", param_hint="--example")
-    keep_inputs([*(inputs or []), *map(str, [*(nmap or []), *(feed or [])])], output)
+    keep_inputs([*(inputs or []), *(nmap or []), *(feed or [])], output)
     target = None if output == "-" else output
     with working():
         if example:

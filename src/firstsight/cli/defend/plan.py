@@ -24,7 +24,7 @@ def plan(
     from firstsight.lab.report import write_report
     from firstsight.lab.terminal import show
 
-    options.keep_inputs([str(network)], report)
+    options.keep_inputs([network], report)
     with working():
         found = planning.plan(Network.load(network))
         if report:

@@ -36,7 +36,7 @@ def simulate(
     from firstsight.lab.report import write_report
     from firstsight.lab.terminal import show
 
-    keep_inputs([str(network or "-")], report)
+    keep_inputs([network], report)
     with working():
         done = simulation.simulate(
             Network.load(network) if network else None,
