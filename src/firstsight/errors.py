@@ -32,3 +32,10 @@ def needing(what: str, extra: str = "lab") -> Iterator[None]:
             f"{what} needs {error.name}; install firstsight with its {extra} extra: "
             f'`pip install ".[{extra}]"` in its clone, or "WHEEL[{extra}]"'
         ) from error
+
+
+def root_cause(error: BaseException) -> BaseException:
+    """What the system said, under the exceptions that a library wrapped it in."""
+    while error.__cause__:
+        error = error.__cause__
+    return error

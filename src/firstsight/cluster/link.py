@@ -16,7 +16,7 @@ from distributed.utils import LoopRunner
 from distributed.versions import VersionMismatchWarning
 
 from firstsight import progress
-from firstsight.errors import FirstsightError
+from firstsight.errors import FirstsightError, root_cause
 
 CONNECT_SECONDS = 5
 ANSWER_SECONDS = 60
@@ -67,7 +67,7 @@ class Link:
                 ).result(2 * CONNECT_SECONDS)  # fmt: skip
         except Exception as error:  # a server of another kind can make Dask raise anything
             raise FirstsightError(
-                f"cannot reach a Dask scheduler at {address}: {_cause(error)}"
+                f"cannot reach a Dask scheduler at {address}: {_cause(root_cause(error))}"
             ) from error
         self._stream = self.client.scheduler_comm
 
@@ -105,8 +105,6 @@ class Link:
 
 
 def _cause(error: BaseException) -> str:
-    while error.__cause__:
-        error = error.__cause__
     if isinstance(error, TimeoutError):
         return "no answer"
     if "ssl_context" in str(error):

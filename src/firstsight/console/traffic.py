@@ -17,6 +17,7 @@ from firstsight.features.directory import Directory
 from firstsight.features.habits import HOST_SERVICE
 from firstsight.features.keys import CONVERSATION, keyed, service_name
 from firstsight.model import Model
+from firstsight.pipeline.continuing import day_at
 from firstsight.store import Store
 
 router = APIRouter(prefix="/api", tags=["Traffic"])
@@ -64,7 +65,7 @@ def flows(store: Opened, id: str) -> list[dict[str, Any]]:
     # Each run of `detect --store` numbers its rows from 0, so a number alone is not enough.
     cited = c("row").is_in(incident.rows) & c("start").is_between(incident.start, incident.end)
     cited &= _touching([incident.host or "", *incident.peers])
-    first, last = ((moment.date() - EPOCH).days for moment in (incident.start, incident.end))
+    first, last = day_at(incident.start), day_at(incident.end)
     days = [day for day in store.flows.days(kept=True) if first <= day <= last]
     parts = chain.from_iterable(store.flows.read(day, cited, kept=True) for day in days)
     return _gathered(store, parts, len(incident.rows)).sort("start").to_dicts()

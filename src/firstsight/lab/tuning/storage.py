@@ -10,7 +10,7 @@ from optuna.exceptions import StorageInternalError
 from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
 from sqlalchemy.exc import DBAPIError
 
-from firstsight.errors import InputError
+from firstsight.errors import InputError, root_cause
 from firstsight.files import replacing
 
 APPLICATION = 0x66737431
@@ -31,10 +31,7 @@ def kept_in(path: Path | None) -> Iterator[BaseStorage]:
     try:
         yield (storage := InMemoryStorage() if path is None else _opened(path))
     except (DBAPIError, StorageInternalError, sqlite3.Error) as error:
-        cause: BaseException = error
-        while cause.__cause__:
-            cause = cause.__cause__
-        raise InputError(path, f"cannot be written: {cause}") from error
+        raise InputError(path, f"cannot be written: {root_cause(error)}") from error
     finally:
         optuna.logging.set_verbosity(verbosity)
         if isinstance(storage, RDBStorage):
