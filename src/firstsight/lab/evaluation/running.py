@@ -108,7 +108,7 @@ def _compare(
                 sittings[name, variant, trial.exam].append(replace(sitting, trial=trial))
     progress.report("drawing intervals")
     # Learners use every core by themselves, and the bootstrap does not.
-    with nullcontext(pool) if pool.remote else workers(None, os.cpu_count() or 1) as drawing:
+    with nullcontext(pool) if pool.remote else workers(None, pl.thread_pool_size()) as drawing:
         outcomes = list(drawing.map(outcome, sittings.items(), made.data, protocol))
     return Results(
         provenance=provenance([*inputs, *(contenders[name] for name in brought)], protocol.seed),

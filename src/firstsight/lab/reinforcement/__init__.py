@@ -1,9 +1,9 @@
 """A study of how the DQN learns: its episodes, repeated runs, forecasts and detection."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
+import polars as pl
 from threadpoolctl import threadpool_limits
 
 from firstsight import progress
@@ -66,7 +66,7 @@ def study(
 def _trained(lesson: Lesson, plans: Mapping[str, tuple[dict[str, Any], int]]) -> dict[str, Run]:
     """One agent to a core: the compiled loop lets go of the interpreter's lock."""
     done: dict[str, Run] = {}
-    with threadpool_limits(1), workers(None, os.cpu_count() or 1) as pool:
+    with threadpool_limits(1), workers(None, pl.thread_pool_size()) as pool:
         trained = pool.map(lambda plan: Run.of(lesson, *plan), plans.values())
         for name, run in zip(plans, trained, strict=True):
             done[name] = run
