@@ -1,8 +1,10 @@
 from datetime import UTC, datetime
 
+import polars as pl
 import pytest
 
 from firstsight.errors import FirstsightError
+from firstsight.read import open_inputs
 
 MOMENT = datetime(2024, 3, 25, 14, 5, 9, tzinfo=UTC)
 
@@ -53,3 +55,13 @@ def test_what_is_no_moment_is_refused(starts, cell):
 def test_a_spreadsheets_day_numbers_are_not_taken_for_1970(starts):
     with pytest.raises(FirstsightError, match="spreadsheet"):
         starts("45376.5869", "45376.6")
+
+
+@pytest.mark.parametrize("kind", [pl.Datetime("us", "UTC"), pl.Datetime("ms"), pl.Date])
+@pytest.mark.parametrize("days", [4_000_000, -1_000_000])
+def test_a_typed_time_outside_the_calendar_is_skipped(kind, days, caplog):
+    start = pl.Series([20_000, days, 20_001], dtype=pl.Int32).cast(pl.Date).cast(kind)
+    ends = {"src_ip": "10.0.0.1", "dst_ip": "10.0.0.2", "protocol": "tcp"}
+    flows = open_inputs(pl.DataFrame({"start": start, **ends})).collect()
+    assert [time.day for time in flows["start"]] == [4, 5]
+    assert "start is not a time. The first is in the data frame, row 2" in caplog.text

@@ -8,7 +8,7 @@ import polars as pl
 
 from firstsight.read import names, numbers
 from firstsight.read.job import LINE, Job, shown
-from firstsight.read.times import Clock, Order
+from firstsight.read.times import Clock, Order, in_calendar
 from firstsight.schema import FLOW, REQUIRED, conform
 
 _PROTOCOLS = {
@@ -103,7 +103,7 @@ class Flows:
             else:
                 continue
             if len(rows := rows.filter(~rows.is_in(bad.implode()))):
-                value = cells[name][rows[0]]
+                value = _legible(cells[name])[rows[0]]
                 cause = f"{name} is not {_EXPECTED.get(name, 'a count')}"
                 if value is None or name == "protocol":
                     cause, value = f"{name} is missing", None
@@ -129,6 +129,12 @@ class Flows:
         if name not in _SPELLINGS:
             return column.str.strip_chars().replace(["", "(empty)"], None)
         return by_value(column, _SPELLINGS[name], self._clean.setdefault(name, set()))
+
+
+def _legible(cells: pl.Series) -> pl.Series:
+    """A time that Python cannot hold is quoted as the number that it is."""
+    beyond = cells.dtype in (pl.Datetime, pl.Date) and in_calendar(cells).count() < cells.count()
+    return cells.to_physical() if beyond else cells
 
 
 def _with_plain_counts(cells: pl.DataFrame, counts: list[str]) -> pl.DataFrame:

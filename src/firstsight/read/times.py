@@ -31,6 +31,8 @@ _QUICK = {
     r"^\d{4}-\d\d-\d\dT[\d:.]+Z$": "%Y-%m-%dT%H:%M:%S%.fZ",
 }
 _DAYS = (36_526, 54_789)  # the years 2000 to 2050, as a spreadsheet numbers them
+_A_DAY = {"day": 1, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
+_CALENDAR = (-718_797, 2_932_532)  # days from 1970 to the years 2 and 9999, with room for any zone
 _YEAR_2200 = 7_258_118_400e6
 
 
@@ -46,6 +48,8 @@ class Clock:
 
     def parse(self, cells: pl.Series, lines: pl.Series, mark: str = ".") -> pl.Series:
         """Null for whatever is not a time."""
+        if cells.dtype in (pl.Datetime, pl.Date):
+            cells = in_calendar(cells)
         if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
             return cells.dt.convert_time_zone("UTC").dt.cast_time_unit("us")
         if cells.dtype in (pl.Datetime, pl.Date):
@@ -144,6 +148,12 @@ class Clock:
                 )
             self._order, self._assumed = proven or self._habit, not proven
         return self._order == "dmy"
+
+
+def in_calendar(times: pl.Series) -> pl.Series:
+    """A typed column can hold years that Python cannot."""
+    days = times.to_physical() / _A_DAY[getattr(times.dtype, "time_unit", "day")]
+    return times.set(~days.is_between(*_CALENDAR), None)
 
 
 def _whole(name: str) -> pl.Expr:
