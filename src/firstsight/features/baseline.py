@@ -12,7 +12,7 @@ from firstsight import cluster
 from firstsight.features.habits import AMOUNTS, HIGH, HOST_BAND, HOST_SERVICE, Habits
 from firstsight.features.keys import CONVERSATION, key_of
 from firstsight.features.scratch import SHARDS, apart
-from firstsight.features.spool import Sharded, folded
+from firstsight.features.spool import Sharded, least_of_highest
 
 MOST_REMEMBERED = 3_000_000
 """Rows per table. The most recurrent conversations, and the busiest services and hosts, stay."""
@@ -64,9 +64,6 @@ def _most(days: Sharded, name: str, workers: cluster.Workers) -> bytes:
     def ranks(run: range) -> pl.DataFrame:
         return pl.concat(days.read(run, "lookup", amount)).select(rank.unique())
 
-    def highest(ranks: pl.DataFrame) -> pl.DataFrame:
-        return ranks.select(pl.all().top_k(MOST_REMEMBERED))
-
     def most(run: range) -> pl.DataFrame:
         rows = pl.concat(days.read(run)).lazy()
         summary = (c(keys).first(), pl.exclude(*keys, "lookup").max())
@@ -74,9 +71,9 @@ def _most(days: Sharded, name: str, workers: cluster.Workers) -> bytes:
         ordered = plan.sort(c("lookup") % SHARDS, "lookup").drop("lookup")
         return apart(ordered.collect(engine="in-memory"))
 
-    least = 0
+    least: float = 0
     if days.rows > MOST_REMEMBERED:
-        least = highest(folded(workers.map(ranks, runs), highest, _RUN)).min().item()
+        least = least_of_highest(workers.map(ranks, runs), MOST_REMEMBERED)
     pl.concat(workers.map(most, runs)).write_parquet(packed := io.BytesIO(), row_group_size=_RUN)
     return packed.getvalue()
 

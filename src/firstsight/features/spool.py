@@ -123,3 +123,12 @@ def folded(frames: Iterable[pl.DataFrame], merge: Merge, rows: int) -> pl.DataFr
         held.append(frame)
         waiting += len(frame)
     return pl.concat(held)
+
+
+def least_of_highest(values: Iterable[pl.DataFrame], most: int) -> float:
+    """Of frames of one column, the value that the `most` highest reach."""
+
+    def highest(frame: pl.DataFrame) -> pl.DataFrame:
+        return frame.select(pl.all().top_k(most))
+
+    return highest(folded(values, highest, most // 4)).min().item()

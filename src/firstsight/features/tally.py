@@ -68,12 +68,16 @@ class Part(NamedTuple):
 
 class Tally:
     def __init__(self) -> None:
-        # Ticks go by key: one address may stand for a whole network, but one key has few ticks.
-        self._totals, self._ticks = Sharded(_SHARD), Sharded(c("key") % SHARDS)
+        self.forget()
         self._limits: dict[range, dict[int, int]] = {}
         self._spells: Counter[int] = Counter()
         self.span: tuple[datetime, ...] = ()
         """When the first flow and the last began."""
+
+    def forget(self) -> None:
+        """Drop the conversations, and keep only when flows occurred."""
+        # Ticks go by key: one address may stand for a whole network, but one key has few ticks.
+        self._totals, self._ticks = Sharded(_SHARD), Sharded(c("key") % SHARDS)
 
     def add(self, digest: Digest) -> None:
         if len(digest.totals):

@@ -12,7 +12,7 @@ from firstsight.features.behaviours import BEHAVIOURS
 from firstsight.features.context import SEEN
 from firstsight.features.keys import key_of, service_name
 from firstsight.features.scratch import apart
-from firstsight.features.spool import folded
+from firstsight.features.spool import Spool, least_of_highest
 from firstsight.maths.tails import blurred_threshold
 from firstsight.model.manifest import NetworkFacts
 
@@ -100,26 +100,25 @@ class Gathered(NamedTuple):
     @classmethod
     def of(cls, parts: Iterable[pl.DataFrame], threshold: float) -> Self:
         """Each of `parts` holds whole days of whole hosts. The rest is split at `threshold`."""
-        rest: list[pl.DataFrame] = []
         # A host's strongest conversations speak for it, so that no vast scan crowds others out.
         # Each mark and kind has its own, as an allow-list may yet silence the rest.
         alike = key_of("host_day", "door", "mark", "kind")
         place = c("score").rank("ordinal", descending=True).over(alike)
-        stays = c("claim") >= c("claim").top_k(MOST_EVIDENCE).min()
-
-        def strongest(evidence: pl.DataFrame) -> pl.DataFrame:
-            left = evidence.select(COUNTED).filter(~(kept := evidence.select(stays).to_series()))
-            sums = left.group_by("window", "mark", "kind", above=c("score") > threshold)
-            rest.append(sums.agg(c("score").max(), c("flows").sum()).drop("above"))
-            tells = c("margin") >= TELLING * c("margin").max()
-            cut = (tells & ~c("kept")).any().over(alike)
-            evidence = evidence.with_columns(kept=kept)
-            return evidence.with_columns(sampled=c("sampled") | cut).filter(kept).drop("kept")
-
         claim = c("margin") / (1 + place.log()) + c("key") / 2.0**90
-        claimed = (part.with_columns(claim=claim) for part in parts)
-        evidence = strongest(folded(claimed, strongest, MOST_EVIDENCE // 2))
-        return cls(evidence.drop("claim"), pl.concat(rest))
+        claimed = Spool(part.with_columns(claim=claim) for part in parts)
+        if claimed.rows <= MOST_EVIDENCE:
+            evidence = pl.concat(claimed).drop("claim")
+            return cls(evidence, evidence.select(COUNTED).clear())
+        stays = c("claim") >= least_of_highest(claimed.select("claim"), MOST_EVIDENCE)
+        cut = ((c("margin") >= TELLING * c("margin").max()) & ~stays).any().over(alike)
+        kept, rest = [], []
+        for part in claimed:
+            kept.append(apart(part.with_columns(sampled=c("sampled") | cut).filter(stays)))
+            left = part.filter(~stays).group_by(
+                "window", "mark", "kind", above=c("score") > threshold
+            )
+            rest.append(left.agg(c("score").max(), c("flows").sum()).drop("above"))
+        return cls(pl.concat(kept).drop("claim"), pl.concat(rest))
 
 
 def grouped(evidence: pl.DataFrame) -> pl.DataFrame:

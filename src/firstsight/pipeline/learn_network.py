@@ -57,6 +57,8 @@ def learn_network(flows: Spool, options: LearnOptions) -> Model:
         log.warning("These are flows, so options for tables are unused: %s.", words.listing(unfit))
     with flow_workers() as workers:
         halves = Halves.of(flows, options, workers)
+        known = flows.rows - halves.flows
+        del flows  # which gives back its room on disk
         early, late = _placed(halves.earlier, workers), _placed(halves.later, workers)
         fitted = _fit(halves, early, late, options, workers)
         progress.report("learning: habits")
@@ -85,7 +87,6 @@ def learn_network(flows: Spool, options: LearnOptions) -> Model:
         held_back_incidents=fitted.incidents or [fitted.floor],
         incidents_per_day=options.incidents_per_day,
     )
-    known = flows.rows - halves.flows
     also = f", and {words.count(known, 'known attack flow')}" if known else ""
     facts = Facts(
         baseline=f"{words.count(halves.flows, 'flow')} from {first:%Y-%m-%d %H:%M} "
@@ -143,9 +144,11 @@ def _threshold(scores: pl.DataFrame, evidence: pl.DataFrame, rate: float) -> flo
 
 
 def _placed(tally: Tally, workers: cluster.Workers) -> Spool:
-    return Spool(
-        chain.from_iterable(workers.map(Surroundings.of(tally).placed, tally.parts(workers)))
-    )
+    """Its conversations, which take its place on disk."""
+    parts = workers.map(Surroundings.of(tally).placed, tally.parts(workers))
+    placed = Spool(chain.from_iterable(parts))
+    tally.forget()
+    return placed
 
 
 def _watched(tally: Tally) -> int:
@@ -162,6 +165,7 @@ def _sample(
         return rows.filter(luck <= luck.bottom_k(MOST_ROWS).max().over(c("mark") != 0))
 
     rows = some(folded(workers.map(partial(_events, habits=habits), parts), some, MOST_ROWS))
+    rows = rows.sort("host_day", maintain_order=True)  # however they fell into parts
     return rows_of(rows), rows["mark"].to_numpy().astype(np.int32)
 
 
