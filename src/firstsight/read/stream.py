@@ -4,13 +4,13 @@ import codecs
 import logging
 import sys
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from firstsight import cluster
 from firstsight.errors import InputError
 from firstsight.read.options import ReadOptions
 from firstsight.read.unpacking import Unpacked, binary_fault
@@ -129,14 +129,8 @@ class Stream:
     def blocks(self, amount: int, *, skip: int = 0, quoted: bool = False) -> Iterator[Block]:
         """Blocks of about `amount` bytes that end in a line feed, after `skip` lines."""
         blocks = self._blocks(amount, skip, quoted)
-        if not self.rereadable:  # a thread that waits on a pipe could not be interrupted
-            yield from blocks
-            return
-        with ThreadPoolExecutor(1) as ahead:  # reads and unpacks while the caller parses
-            coming = ahead.submit(next, blocks, None)
-            while block := coming.result():
-                coming = ahead.submit(next, blocks, None)
-                yield block
+        # A thread unpacks while the caller parses. One that waits on a pipe could not be stopped.
+        return cluster.ahead(blocks) if self.rereadable else blocks
 
     def _blocks(self, amount: int, skip: int, quoted: bool) -> Iterator[Block]:
         data, line = self.head.removeprefix(codecs.BOM_UTF8), 1
