@@ -13,6 +13,7 @@ import clusters
 import dask
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from firstsight.cluster import link, remote, task, workers
 from firstsight.errors import FirstsightError, InputError
@@ -172,3 +173,14 @@ def test_a_port_that_is_closed_or_silent(listening, monkeypatch, capfd):
         with pytest.raises(FirstsightError, match="cannot reach a Dask"), workers(address):
             pass
     assert not capfd.readouterr().err
+
+
+def test_a_large_frame_arrives_as_it_was_in_few_bytes(office):
+    frame = office.exam.with_columns(
+        hash=pl.col("dst_ip").hash(),
+        side=pl.col("protocol").cast(pl.Enum(office.exam["protocol"].unique())),
+        odd=pl.when(pl.col("dst_port") == 53).then(float("nan")),
+        flag=pl.col("dst_port") > 100,
+    )
+    assert_frame_equal(task.unpack(task.pack(frame)), frame, check_exact=True)
+    assert len(task.pack(frame)) < 0.6 * len(frame.serialize())

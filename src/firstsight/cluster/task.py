@@ -1,6 +1,7 @@
 """What runs on a Dask worker. All arrives packed, so that the scheduler needs no firstsight."""
 
 import functools
+import io
 import logging
 import weakref
 from array import array
@@ -9,27 +10,46 @@ from importlib.metadata import version
 from pickle import PicklingError
 from typing import Any
 
-from distributed.protocol.pickle import dumps, loads
+import cloudpickle
+import polars as pl
+from distributed.protocol.pickle import loads
 
 from firstsight.errors import FirstsightError
+from firstsight.packing import Outline, narrow, packed
 
 # Polars' hashes key the state of detection, and NumPy's generators draw every sample.
 MUST_MATCH = ("firstsight", "polars", "numpy")
+_FEW_ROWS = 1000
 
 _notes: ContextVar[list[dict[str, Any]]] = ContextVar("notes")
 _unpacked: dict[int, Any] = {}
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """As Dask's own, but flows and their tallies take a third of the bytes."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, pl.DataFrame) and len(value) > _FEW_ROWS:
+            outline = Outline(value)
+            varying = packed(pl.DataFrame(narrow(value[name]) for name in outline.varying))
+            return _frame, (outline, varying, len(value))
+        return super().reducer_override(value)
+
+
+def _frame(outline: Outline, varying: bytes, rows: int) -> pl.DataFrame:
+    return outline.filled(pl.read_ipc_stream(varying), rows)
+
+
 def pack(value: Any) -> bytes:
-    """A value as Dask would send it."""
     try:
-        return dumps(value)  # type: ignore[no-untyped-call]
+        _Pickler(content := io.BytesIO()).dump(value)
     except (TypeError, PicklingError) as error:
         raise FirstsightError(f"Dask cannot send this work to another process: {error}") from error
+    return content.getvalue()
 
 
-def unpack(packed: "bytes | memoryview | array[int]") -> Any:
-    return loads(packed)  # type: ignore[no-untyped-call]
+def unpack(content: "bytes | memoryview | array[int]") -> Any:
+    return loads(content)  # type: ignore[no-untyped-call]
 
 
 @functools.cache
@@ -53,12 +73,12 @@ def run(expected: str, call: memoryview, *shared: "array[int]") -> bytes:
         _notes.reset(token)
 
 
-def _once(packed: "array[int]") -> Any:
+def _once(content: "array[int]") -> Any:
     """Unpack a shared value, and keep it for as long as Dask keeps its bytes."""
-    key = id(packed)
+    key = id(content)
     if key not in _unpacked:
-        _unpacked.setdefault(key, unpack(packed))
-        weakref.finalize(packed, _unpacked.pop, key, None)
+        _unpacked.setdefault(key, unpack(content))
+        weakref.finalize(content, _unpacked.pop, key, None)
     return _unpacked[key]
 
 

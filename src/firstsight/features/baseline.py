@@ -11,8 +11,9 @@ import polars as pl
 from firstsight import cluster
 from firstsight.features.habits import AMOUNTS, HIGH, HOST_BAND, HOST_SERVICE, Habits
 from firstsight.features.keys import CONVERSATION, key_of
-from firstsight.features.scratch import SHARDS, apart
+from firstsight.features.scratch import SHARDS
 from firstsight.features.spool import Sharded, least_of_highest
+from firstsight.packing import apart
 
 MOST_REMEMBERED = 3_000_000
 """Rows per table. The most recurrent conversations, and the busiest services and hosts, stay."""

@@ -8,8 +8,8 @@ import polars as pl
 from firstsight import addresses, words
 from firstsight.addresses import GROUPS, PRIVATE
 from firstsight.features.keys import key_of
-from firstsight.features.scratch import apart
 from firstsight.features.spool import folded
+from firstsight.packing import apart
 
 log = logging.getLogger(__name__)
 

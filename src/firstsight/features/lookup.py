@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from firstsight.features.scratch import narrow
+from firstsight.packing import narrow
 
 
 class Lookup:

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from firstsight.features.scratch import SHARDS, ByColumn, ByShard, Scratch, apart
+from firstsight.features.scratch import SHARDS, ByColumn, ByShard, Scratch
+from firstsight.packing import apart
 
 MEMORY_ROWS = 500_000
 MEMORY_FRAMES = 32

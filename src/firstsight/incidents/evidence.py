@@ -11,10 +11,10 @@ from firstsight.features import tally
 from firstsight.features.behaviours import BEHAVIOURS
 from firstsight.features.context import SEEN
 from firstsight.features.keys import key_of, service_name
-from firstsight.features.scratch import apart
 from firstsight.features.spool import Spool, least_of_highest
 from firstsight.maths.tails import blurred_threshold
 from firstsight.model.manifest import NetworkFacts
+from firstsight.packing import apart
 
 BORROWED = ("alert", "indicator")
 """The kinds of evidence that rest on another sensor's word alone."""

@@ -10,12 +10,12 @@ import polars as pl
 
 from firstsight.features.keys import key_of
 from firstsight.features.lookup import Lookup
-from firstsight.features.scratch import apart
 from firstsight.features.spool import folded
 from firstsight.incidents import drift, measures
 from firstsight.incidents.evidence import BORROWED, FINDING, INCIDENT
 from firstsight.incidents.incident import MOST_ROWS, Incident
 from firstsight.incidents.stories import story
+from firstsight.packing import apart
 from firstsight.words import count
 
 MOST_NAMED = 20

@@ -14,12 +14,10 @@ from firstsight.model import Model, folder
 from firstsight.pipeline.learn_network import learn_network
 from firstsight.pipeline.learn_table import learn_table
 from firstsight.pipeline.options import LearnOptions
-from firstsight.pipeline.traffic import numbered
+from firstsight.pipeline.traffic import UNUSED, numbered
 from firstsight.read import Input, ReadOptions, open_inputs
 
 log = logging.getLogger(__name__)
-
-UNUSED = ("id", "community_id", "service", "sensor")
 
 
 def learn(

@@ -4,6 +4,7 @@ Both halves of the work are functions of one piece of the input and of the model
 be threads here or processes elsewhere. All state stays in this process.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import NamedTuple, TypeVar
@@ -20,8 +21,11 @@ from firstsight.features.spool import Spool
 from firstsight.features.tally import Digest, Part, Tally
 from firstsight.model import Model
 from firstsight.model.ensemble import Ensemble
+from firstsight.schema import FLOW
 
 T = TypeVar("T")
+UNUSED = ("id", "community_id", "service", "sensor")
+"""Columns that no feature rests on."""
 MOST_THREADS = 4
 """Each holds a part in memory. Polars spreads their work over any further cores."""
 
@@ -41,7 +45,8 @@ def numbered(chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 class _Taken(NamedTuple):
     digest: Digest
     fields: pl.DataFrame
-    kept: pl.DataFrame
+    added: pl.DataFrame
+    """Of the columns that are kept, those that reading did not give."""
 
 
 class Traffic:
@@ -63,10 +68,20 @@ class Traffic:
         self.check()
 
     def add(self, chunks: Iterable[pl.DataFrame]) -> None:
-        for taken in self._workers.map(_take, chunks, self._model, self._keep):
+        as_read: deque[pl.DataFrame] = deque()
+
+        def sent(chunk: pl.DataFrame) -> pl.DataFrame:
+            as_read.append(chunk.select(pl.selectors.by_name(self._keep, require_all=False)))
+            return chunk.drop(UNUSED, strict=False)
+
+        added = ("key", *(name for name in self._keep if name not in (*FLOW, "row")))
+        for taken in self._workers.map(_take, map(sent, chunks), self._model, added):
             self._fields.add(taken.fields)
             self.tally.add(taken.digest)
-            self.flows.append(taken.kept)
+            self.flows.append(self._kept(taken.added, as_read.popleft()))
+
+    def _kept(self, flows: pl.DataFrame, as_read: pl.DataFrame) -> pl.DataFrame:
+        return flows.with_columns(as_read.get_columns()).select(*self._keep, "key")
 
     def check(self) -> None:
         """Refuse flows that lack what the model learnt from."""
@@ -82,7 +97,7 @@ class Traffic:
 
     def unscored(self, chunk: pl.DataFrame) -> pl.DataFrame:
         """Further flows in the shape of `flows`, which the model is not asked about."""
-        return _kept(_keyed(chunk, self._model), chunk, self._keep)
+        return self._kept(_keyed(chunk, self._model), chunk)
 
     def scored(self, then: Callable[[pl.DataFrame], T]) -> Iterator[T]:
         """What `then` makes of the conversations, a few hosts' at a time, with their `score`."""
@@ -99,13 +114,9 @@ def _keyed(chunk: pl.DataFrame, model: Model) -> pl.DataFrame:
     return keyed(chunk, addresses.networks(model.facts.network.home), model.directory)
 
 
-def _kept(flows: pl.DataFrame, as_read: pl.DataFrame, keep: tuple[str, ...]) -> pl.DataFrame:
-    return flows.with_columns(as_read.get_columns()).select(*keep, "key")
-
-
-def _take(chunk: pl.DataFrame, model: Model, keep: tuple[str, ...]) -> _Taken:
-    flows = _keyed(chunk := chunk.rechunk(), model)
-    return _Taken(Digest.of(flows), Fields.of(flows), _kept(flows, chunk, keep))
+def _take(chunk: pl.DataFrame, model: Model, added: tuple[str, ...]) -> _Taken:
+    flows = _keyed(chunk.rechunk(), model)
+    return _Taken(Digest.of(flows), Fields.of(flows), flows.select(added))
 
 
 def _score(

@@ -9,10 +9,10 @@ import polars as pl
 from firstsight.cluster import Workers
 from firstsight.errors import FirstsightError
 from firstsight.features.keys import day_of
-from firstsight.features.scratch import apart
 from firstsight.features.tally import Tally
 from firstsight.incidents import matching, network
 from firstsight.incidents.evidence import evidence_of
+from firstsight.packing import apart
 from firstsight.pipeline.live.saved import Saved
 from firstsight.pipeline.raising import Raised, Raising
 from firstsight.pipeline.traffic import Traffic
