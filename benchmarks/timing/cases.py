@@ -38,6 +38,18 @@ def detection(peer: str, calls: bool = False) -> dict[str, list[Way]]:
     }
 
 
+PLAIN = {
+    "`learn`": [
+        Way(LEARN.command),
+        Way("peers learn IForest {baseline} forest --plain", tool=f"{ZAT}, plain"),
+    ],
+    "`detect`": [
+        Way(DETECT.command),
+        Way("peers detect forest {exam} --plain", tool=f"{ZAT}, plain"),
+    ],
+}
+
+
 def flows(suffix: str, *peers: Way, call: str = "") -> dict[str, list[Way]]:
     ours = Way(f"firstsight flows {{exam}} -o out.{suffix}", call)
     return {f"`flows` to {suffix}": [ours, *peers]}
@@ -185,6 +197,7 @@ SCAN = {"`learn`": [Way(LEARN.command)], "`detect`": [Way(DETECT.command)]}
 
 CASES = {
     "log": Case("Zeek log, 5 million flows of a simulated office", "office-5m", LOG),
+    "log-plain": Case("The same log, with the peer at its defaults", "office-5m", PLAIN),
     "log-campus": Case(
         "Zeek log, 5 million flows tiled from CTU-13", "campus-5m", detection(ZAT), True
     ),

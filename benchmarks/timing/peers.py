@@ -6,6 +6,8 @@
     python peers.py flows EXAM OUT.csv
 
 Only the columns that are used are read, and the model is fitted beforehand, as firstsight's is.
+With a last argument --plain, zat reads every column and the forest scores on one core, as they do
+unless told otherwise.
 """
 
 import sys
@@ -25,6 +27,7 @@ OPTIONS = {
     "KNN": {"algorithm": "brute", "n_jobs": -1},
 }
 MOST_NEIGHBOURS = 20_000  # scoring slows with each row that is kept
+PLAIN = sys.argv[-1] == "--plain"
 
 
 def read(path):
@@ -32,7 +35,8 @@ def read(path):
     if path.endswith(".log"):
         from zat.log_to_dataframe import LogToDataFrame
 
-        rows = LogToDataFrame().create_dataframe(path, usecols=[*ZEEK, "id.orig_h", "id.resp_h"])
+        used = None if PLAIN else [*ZEEK, "id.orig_h", "id.resp_h"]
+        rows = LogToDataFrame().create_dataframe(path, usecols=used)
         return rows.assign(duration=rows["duration"].dt.total_seconds()), ZEEK
     if path.endswith(".pcap"):
         return metered(path).to_pandas(), METERED
@@ -74,7 +78,7 @@ def fit(name, rows, features):
 def scores(model, rows):
     fitted, levels = model
     # scikit-learn's forest scores on one core unless it is told otherwise in this way.
-    with joblib.parallel_config("threading", n_jobs=-1 if len(rows) > 1000 else 1):
+    with joblib.parallel_config("threading", n_jobs=-1 if len(rows) > 1000 and not PLAIN else 1):
         return fitted.decision_function(encode(rows, levels))
 
 
@@ -105,4 +109,6 @@ def flows(exam, out):
 
 
 if __name__ == "__main__":
-    {f.__name__: f for f in (learn, detect, score, flows)}[sys.argv[1]](*sys.argv[2:])
+    {f.__name__: f for f in (learn, detect, score, flows)}[sys.argv[1]](
+        *sys.argv[2 : len(sys.argv) - PLAIN]
+    )
