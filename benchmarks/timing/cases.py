@@ -201,6 +201,9 @@ CASES = {
     "log-campus": Case(
         "Zeek log, 5 million flows tiled from CTU-13", "campus-5m", detection(ZAT), True
     ),
+    "log-campus-plain": Case(
+        "The same log, with the peer at its defaults", "campus-5m", PLAIN, True
+    ),
     "log-machines": Case(
         "Zeek log, 5 million flows tiled from real logs", "machines-5m", detection(ZAT), True
     ),
