@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 import polars as pl
 
+_AT_ONCE = 50_000
 _PLAIN_TEXT = pl.CompatLevel.oldest()
 """Text without views. With narrowed integers it is as small as LZ4 makes it, in half the time."""
 
 
 def apart(frame: pl.DataFrame) -> pl.DataFrame:
     """A copy that shares nothing, so that the text that it was taken from can be freed."""
+    if len(frame) > _AT_ONCE and frame.width > 1:  # on its way, a copy takes three times its room
+        return pl.DataFrame(apart(cells.to_frame()).to_series() for cells in frame)
     return pl.read_ipc_stream(frame.write_ipc_stream(None).getvalue())
 
 

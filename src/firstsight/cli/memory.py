@@ -1,5 +1,6 @@
 """Working under `ulimit -v` or `-d`, which count the memory that is reserved, used or not."""
 
+import os
 import sys
 
 from firstsight import words
@@ -29,6 +30,9 @@ def fit_caps() -> None:
             raise FirstsightError(
                 f"ulimit {flag} allows {words.size(most)}; starting takes {needed}"
             )
+    if caps():
+        # Polars' allocator would keep every address that it ever had, and a cap counts those.
+        os.environ.setdefault("_RJEM_MALLOC_CONF", "retain:false")
     if "-v" in caps():
         import ctypes
 
