@@ -24,16 +24,17 @@ def caps() -> dict[str, int]:
 
 
 def fit_caps() -> None:
-    for flag, most in caps().items():
+    capped = caps()
+    for flag, most in capped.items():
         if most < LEAST[flag]:
             needed = words.size(LEAST[flag])
             raise FirstsightError(
                 f"ulimit {flag} allows {words.size(most)}; starting takes {needed}"
             )
-    if caps():
+    if capped:
         # Polars' allocator would keep every address that it ever had, and a cap counts those.
         os.environ.setdefault("_RJEM_MALLOC_CONF", "retain:false")
-    if "-v" in caps():
+    if "-v" in capped:
         import ctypes
 
         # glibc reserves 64 MB for each thread's arena, which comes to a gigabyte.

@@ -1,12 +1,14 @@
 """The ordered, bounded loop that all workers share, and the workers of this process."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
+from itertools import starmap
 from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
+K = TypeVar("K")
 _END: Any = object()
 
 
@@ -35,6 +37,19 @@ class Workers:
         finally:
             for task in flying:
                 task.cancel()
+
+    def map_keeping(
+        self, function: Callable[..., T], pairs: Iterable[tuple[K, Any]], *shared: Any
+    ) -> Iterator[tuple[K, T]]:
+        """`map` over each pair's second. Its first stays here, and comes back with the result."""
+        waiting: deque[K] = deque()
+
+        def sent(kept: K, item: Any) -> Any:
+            waiting.append(kept)
+            return item
+
+        for result in self.map(function, starmap(sent, pairs), *shared):
+            yield waiting.popleft(), result
 
     def _window(self) -> int:
         return 1

@@ -6,10 +6,9 @@ from itertools import chain
 from typing import TypeVar
 
 from firstsight.incidents.incident import Incident
-from firstsight.incidents.network import MOST_FINDINGS, MOST_NAMED, STEPS
+from firstsight.incidents.network import ALSO, MOST_FINDINGS, MOST_NAMED, STEPS
 
 T = TypeVar("T")
-_ALSO = "Also: "
 
 
 def merged(known: Incident, new: Incident) -> Incident:
@@ -59,8 +58,8 @@ def _by_day(incident: Incident) -> Counter[datetime]:
 def _reasons(lead: Incident, other: Incident) -> list[str]:
     """The weaker part gets a line if it tells of something else."""
     differs = other.kind not in lead.kinds or not set(other.peers[:1]) <= set(lead.peers)
-    further = [_ALSO + other.summary] * differs
+    further = [ALSO + other.summary] * differs
     if not set(other.kinds) <= set(lead.kinds):
-        further += [reason for reason in other.reasons if reason.startswith(_ALSO)]
-    room = 2 * MOST_FINDINGS - sum(reason.startswith(_ALSO) for reason in lead.reasons)
+        further += [reason for reason in other.reasons if reason.startswith(ALSO)]
+    room = 2 * MOST_FINDINGS - sum(reason.startswith(ALSO) for reason in lead.reasons)
     return _both(lead.reasons, further[: max(room, 0)])

@@ -21,6 +21,8 @@ from firstsight.words import count
 MOST_NAMED = 20
 MOST_FINDINGS = 3
 STEPS = 120
+ALSO = "Also: "
+"""How a reason begins that tells of a further finding."""
 CITED = ("row", "start", "id", "file", "host_at", "peer_at")
 
 c = pl.col
@@ -33,14 +35,19 @@ def incidents_of(raised: pl.DataFrame, flows: Iterable[pl.DataFrame]) -> list[In
     raised = raised.with_columns(rank=key_of(*INCIDENT).rle_id() + 1).with_columns(
         began=c("first").min().over("rank"), ended=c("last").max().over("rank")
     )
-    ends = raised["rank"].rle().struct["len"].cum_sum()
     cited = [
         (whole.partition_by("rank", as_dict=True), whole.clear()) for whole in _cite(raised, flows)
     ]
     return [
-        _incident(raised[start:end], *(part.get((rank,), none) for part, none in cited))
-        for rank, (start, end) in enumerate(pairwise([0, *ends]), 1)
+        _incident(raised[rows], *(part.get((rank,), none) for part, none in cited))
+        for rank, rows in enumerate(_runs(raised["rank"]), 1)
     ]
+
+
+def _runs(values: pl.Series) -> list[slice]:
+    """Where each run of equal values lies. A slice of a frame, unlike a filter, copies nothing."""
+    ends = values.rle().struct["len"].cum_sum()
+    return [slice(start, end) for start, end in pairwise([0, *ends])]
 
 
 def _cite(raised: pl.DataFrame, flows: Iterable[pl.DataFrame]) -> list[pl.DataFrame]:
@@ -114,12 +121,11 @@ def _incident(
 
 
 def _told(evidence: pl.DataFrame) -> tuple[str, list[str]]:
-    ends = evidence.select(key_of(*FINDING)).to_series().rle().struct["len"].cum_sum()
-    findings, shown = len(ends), pairwise([0, *ends[:MOST_FINDINGS]])
-    first, *others = (story(evidence[start:end]) for start, end in shown)
-    reasons = [*first.normal, *(f"Also: {other.happened}" for other in others)]
-    if findings > MOST_FINDINGS:
-        reasons.append(f"And {count(findings - MOST_FINDINGS, 'more finding')}.")
+    findings = _runs(evidence.select(key_of(*FINDING)).to_series())
+    first, *others = (story(evidence[rows]) for rows in findings[:MOST_FINDINGS])
+    reasons = [*first.normal, *(ALSO + other.happened for other in others)]
+    if untold := len(findings[MOST_FINDINGS:]):
+        reasons.append(f"And {count(untold, 'more finding')}.")
     return first.happened, reasons
 
 

@@ -1,6 +1,5 @@
 """`score`."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -72,17 +71,15 @@ def table_scores(
 ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
     """Each chunk's `row` and `score`, and the chunk."""
     seen, features = 0, {column.name for column in model.facts.columns}
-    waiting: deque[pl.DataFrame] = deque()
 
     def encoded(chunk: pl.DataFrame) -> Rows:
-        waiting.append(chunk)
         try:
             return encode(chunk, model.facts.columns)
         except FirstsightError as error:
             raise InputError(name_of(source), str(error)) from error
 
-    for scores in workers.map(_scores_of, map(encoded, source.chunks()), model):
-        chunk = waiting.popleft()
+    pairs = ((chunk, encoded(chunk)) for chunk in source.chunks())
+    for chunk, scores in workers.map_keeping(_scores_of, pairs, model):
         numbers = pl.int_range(seen, seen := seen + len(chunk), eager=True)
         ids = [n for n in chunk.columns if n.lower() in ROW_NAMES and n not in features]
         named = {"id": chunk[ids[0]].cast(pl.String).str.strip_suffix(".0")} if ids else {}

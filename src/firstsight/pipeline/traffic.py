@@ -4,7 +4,6 @@ Both halves of the work are functions of one piece of the input and of the model
 be threads here or processes elsewhere. All state stays in this process.
 """
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import NamedTuple, TypeVar
@@ -68,17 +67,13 @@ class Traffic:
         self.check()
 
     def add(self, chunks: Iterable[pl.DataFrame]) -> None:
-        as_read: deque[pl.DataFrame] = deque()
-
-        def sent(chunk: pl.DataFrame) -> pl.DataFrame:
-            as_read.append(chunk.select(pl.selectors.by_name(self._keep, require_all=False)))
-            return chunk.drop(UNUSED, strict=False)
-
+        as_read = pl.selectors.by_name(self._keep, require_all=False)
+        pairs = ((chunk.select(as_read), chunk.drop(UNUSED, strict=False)) for chunk in chunks)
         added = ("key", *(name for name in self._keep if name not in (*FLOW, "row")))
-        for taken in self._workers.map(_take, map(sent, chunks), self._model, added):
+        for kept, taken in self._workers.map_keeping(_take, pairs, self._model, added):
             self._fields.add(taken.fields)
             self.tally.add(taken.digest)
-            self.flows.append(self._kept(taken.added, as_read.popleft()))
+            self.flows.append(self._kept(taken.added, kept))
 
     def _kept(self, flows: pl.DataFrame, as_read: pl.DataFrame) -> pl.DataFrame:
         return flows.with_columns(as_read.get_columns()).select(*self._keep, "key")

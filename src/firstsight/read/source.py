@@ -140,11 +140,16 @@ def _first(fault: Fault) -> str:
     return f"The first is in {fault.file}, {fault.place}{fault.detail}"
 
 
-def open_inputs(inputs: Input | Sequence[Input], options: ReadOptions = _DEFAULTS) -> Source:
-    """Tell what each input holds, from its first bytes. Nothing more is read until it is asked."""
-    given = (
+def listed(inputs: Input | Sequence[Input]) -> list[Input]:
+    """One input or several, as a list."""
+    return (
         list(inputs) if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]
     )
+
+
+def open_inputs(inputs: Input | Sequence[Input], options: ReadOptions = _DEFAULTS) -> Source:
+    """Tell what each input holds, from its first bytes. Nothing more is read until it is asked."""
+    given = listed(inputs)
     if not given:
         raise FirstsightError("no input was given")
     parts: list[_Part] = []

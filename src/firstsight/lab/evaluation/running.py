@@ -30,7 +30,7 @@ from firstsight.lab.provenance import provenance
 from firstsight.lab.sections import Section
 from firstsight.pipeline.learning import check
 from firstsight.pipeline.options import LearnOptions
-from firstsight.read import Input, ReadOptions
+from firstsight.read import Input, ReadOptions, listed
 
 Sittings = dict[Candidate, list[Sitting]]
 
@@ -134,9 +134,7 @@ def name_for(options: LearnOptions) -> str:
 
 
 def _listed(inputs: Input | Sequence[Input] | None) -> list[Input]:
-    if isinstance(inputs, Sequence) and not isinstance(inputs, str):
-        return list(inputs)
-    return [] if inputs is None else [inputs]
+    return [] if inputs is None else listed(inputs)
 
 
 def _is_scores(contender: Contender) -> bool:
